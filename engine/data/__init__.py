@@ -1,0 +1,1 @@
+"""Feature matrices, and their binned form for tree training."""

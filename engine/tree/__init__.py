@@ -1,0 +1,1 @@
+"""Histogram boosted trees."""
