@@ -1,0 +1,99 @@
+"""The one round loop: boost, evaluate, report, and stop."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from engine.data.matrix import Examples
+from engine.errors import LabelError, ParameterError
+from engine.objectives.base import Metric
+from engine.objectives.registry import make_metrics, make_objective
+from engine.params import TreeParams
+from engine.threads import Team
+from engine.tree.learner import TreeLearner
+from engine.tree.model import TreeModel
+
+Scores = dict[str, dict[str, float]]
+"""By "train" or "validation", then by metric."""
+History = dict[str, dict[str, list[float]]]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    rounds: int
+    early_stopping_rounds: int | None = None
+    time_limit_seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: TreeModel
+    history: History  # a value per round with validation; without, only the last round's
+    scores: Scores  # of the model as returned
+    rounds_run: int
+    best_round: int  # counts this run's rounds from 1; the model ends there
+    timed_out: bool
+    nodes_pruned: int
+
+
+def train(
+    params: TreeParams,
+    examples: Examples,
+    schedule: Schedule,
+    *,
+    validation: Examples | None = None,
+    base_model: TreeModel | None = None,
+    threads: int = 1,
+    on_round: Callable[[int, History], None] = lambda _round, _history: None,
+) -> Outcome:
+    """Train a model. `on_round` hears of each finished round, counted from 1, and may raise to abandon the run."""
+    if schedule.early_stopping_rounds and validation is None:
+        raise ParameterError("Early stopping needs rows to judge by. Set `validation`.")
+    deadline = time.monotonic() + (schedule.time_limit_seconds or math.inf)
+    objective, metrics = make_objective(params), make_metrics(params)
+    objective.check(examples.targets)
+    if validation is not None:
+        objective.check(validation.targets)
+
+    with Team(min(threads, params.nthread) if params.nthread > 0 else threads) as team:
+        learner = TreeLearner(params, objective, examples, validation, base_model, team)
+        history: History = {}
+        best_round = rounds_run = 0
+        best_loss = math.inf
+        for rounds_run in range(1, schedule.rounds + 1):
+            learner.boost()
+            finished = rounds_run == schedule.rounds or time.monotonic() >= deadline
+            if validation is not None or finished:
+                for part, scores in learner.evaluate(metrics).items():
+                    for name, score in scores.items():
+                        history.setdefault(part, {}).setdefault(name, []).append(score)
+            if validation is None or not (schedule.early_stopping_rounds or schedule.time_limit_seconds):
+                best_round = rounds_run
+            elif (loss := _latest_loss(history, metrics[-1])) < best_loss or not best_round:
+                best_round, best_loss = rounds_run, loss
+            on_round(rounds_run, history)
+            stalled = rounds_run - best_round >= (schedule.early_stopping_rounds or math.inf)
+            if finished or stalled:
+                break
+
+    at_best = best_round - 1 if validation is not None else 0
+    return Outcome(
+        model=learner.model(best_round),
+        history=history,
+        scores={part: {name: values[at_best] for name, values in curves.items()} for part, curves in history.items()},
+        rounds_run=rounds_run,
+        best_round=best_round,
+        timed_out=rounds_run < schedule.rounds and not stalled,
+        nodes_pruned=learner.nodes_pruned(best_round),
+    )
+
+
+def _latest_loss(history: History, metric: Metric) -> float:
+    score = history["validation"][metric.name][-1]
+    if math.isnan(score):
+        raise LabelError(
+            f"`{metric.name}` is undefined on the validation rows, so it cannot pick the best round. "
+            "Validate on rows of every class, or end `eval_metric` with another metric."
+        )
+    return -score if metric.higher_is_better else score
