@@ -11,7 +11,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 Typed = tuple[Any, Callable[..., Any]] | None
 _INT32 = ir.IntType(32)
@@ -111,16 +111,14 @@ def prefetch(_: Any, array: Any, position: Any) -> Typed:
 
 
 def _define_operator(symbol: Callable[[Any, Any], Any], llvm_name: str) -> None:
-    @instruction
-    def apply(_: Any, left: Any, right: Any) -> Typed:
-        return left(left, right), lambda _context, builder, _signature, pair: getattr(builder, llvm_name)(*pair)
+    """Let an operator work lane by lane on two integer vectors of one type."""
 
-    def choose(left: Any, right: Any) -> Any:
-        if isinstance(left, Vector) and left == right and isinstance(left.dtype, types.Integer):
-            return lambda left, right: apply(left, right)
-        return None
+    def result_type(left: Any, right: Any) -> Any:
+        suitable = isinstance(left, Vector) and left == right and isinstance(left.dtype, types.Integer)
+        return left if suitable else None
 
-    overload(symbol, jit_options={"forceinline": True, "_nrt": False})(choose)
+    type_callable(symbol)(lambda _context: result_type)
+    lower_builtin(symbol, Vector, Vector)(lambda _context, builder, _types, pair: getattr(builder, llvm_name)(*pair))
 
 
 for _symbol, _llvm_name in {
