@@ -1,0 +1,46 @@
+"""Failures that a client is told about. Each `detail` names the cause and the remedy."""
+
+
+class ServiceError(Exception):
+    status = 500
+    code = "internal_error"
+    title = "Internal error"
+
+    def __init__(self, detail: str) -> None:
+        super().__init__(detail)
+        self.detail = detail
+
+
+class InvalidInputError(ServiceError):
+    status = 422
+    code = "invalid_input"
+    title = "Invalid input"
+
+
+class TooLargeError(ServiceError):
+    status = 413
+    code = "too_large"
+    title = "Too large"
+
+
+class NotFoundError(ServiceError):
+    status = 404
+    code = "not_found"
+    title = "Not found"
+
+
+class ConflictError(ServiceError):
+    status = 409
+    code = "conflict"
+    title = "Conflict"
+
+
+class InUseError(ConflictError):
+    code = "in_use"
+    title = "Still in use"
+
+
+class OverloadedError(ServiceError):
+    status = 503
+    code = "overloaded"
+    title = "Overloaded"
