@@ -1,0 +1,61 @@
+"""Dense and sparse matrices in one form, so that each prediction kernel is compiled once."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.arrays import Float32s, Int32s, Int64s
+from engine.data.matrix import Matrix, SparseMatrix
+from engine.errors import EngineError
+from engine.jit import index, inline
+
+Rows = tuple[Float32s, int, int, Int64s, Int32s]
+"""Values; a dense matrix's row and column strides; a sparse one's row starts and features. All are read-only."""
+
+
+def _read_only(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
+    view = np.ascontiguousarray(array, dtype).view()
+    view.setflags(write=False)
+    return view
+
+
+_NOT_SPARSE = _read_only(np.empty(0), np.int64), _read_only(np.empty(0), np.int32)
+
+
+def as_rows(matrix: Matrix, n_features: int) -> Rows:
+    n_rows, width = matrix.shape
+    if width != n_features:
+        raise EngineError(f"The model takes {n_features} features, but the rows have {width}.")
+    if isinstance(matrix, SparseMatrix):
+        row_starts, features = _read_only(matrix.row_starts, np.int64), _read_only(matrix.features, np.int32)
+        return _read_only(matrix.values, np.float32), 0, 0, row_starts, features
+    order, strides = ("F", (1, n_rows)) if matrix.strides[0] < matrix.strides[1] else ("C", (width, 1))
+    values = matrix.astype(np.float32, copy=False).ravel(order)  # type: ignore[call-overload]
+    values.setflags(write=False)
+    return values, *strides, *_NOT_SPARSE
+
+
+@inline
+def is_sparse(rows: Rows) -> bool:
+    return len(rows[3]) > 0
+
+
+@inline
+def last_at_most(items: NDArray[Any], start: int, count: int, limit: Any) -> int:
+    """Where the last item <= `limit` is among `count` >= 1 sorted ones, or `start` if there is none."""
+    while count > 1:
+        half = count >> 1
+        start += half * (items[index(start + half)] <= limit)
+        count -= half
+    return start
+
+
+@inline
+def sparse_value(rows: Rows, row: int, feature: int) -> Any:
+    values, _, _, row_starts, features = rows
+    start, stop = row_starts[index(row)], row_starts[index(row + 1)]
+    if start == stop:
+        return np.float32(np.nan)
+    entry = index(last_at_most(features, start, stop - start, feature))
+    return values[entry] if features[entry] == feature else np.float32(np.nan)

@@ -1,0 +1,170 @@
+"""Prediction by walking from root to leaf: for few rows, for huge trees, and for leaf numbers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+
+from engine.arrays import Float32s, Float64s, Int32s, Int64s
+from engine.jit import index, inline, kernel
+from engine.simd import Typed, instruction
+from engine.tree.forest import LEAF, Forest
+from engine.tree.predict_rows import Rows, is_sparse, last_at_most, sparse_value
+
+LEFT, FEATURE, PAYLOAD, DETAIL = range(4)
+"""The columns of a packed node. PAYLOAD is the bits of a leaf's value or of a threshold, or where a categorical
+split's edges start. DETAIL is twice the number of those edges, plus 1 if missing values go right."""
+
+_WALKERS = 256
+
+
+class PackedForest(NamedTuple):
+    """A forest with each node in 16 bytes, and each set of categories as the edges of its runs.
+
+    The set {2, 3, 7} has the edges 2, 4, 7, 8, and a value is in it if an odd number of them are <= that value.
+    This makes categories a matter of thresholds, and a set of all but a few codes as short as a set of a few.
+    """
+
+    nodes: Int32s  # (n_nodes, 4) LEFT counts from the start of the forest
+    edges: Float32s
+    depths: Int32s  # (n_nodes,) 0 at a root
+    reach: Float64s  # (n_nodes,) the share of its tree's cover that arrives at each node
+
+
+def pack_forest(forest: Forest) -> PackedForest:
+    n_nodes = len(forest.left)
+    nodes = np.empty((n_nodes, 4), np.int32)
+    nodes[:, FEATURE] = forest.features
+    nodes[:, PAYLOAD] = np.where(forest.left == LEAF, forest.values, forest.thresholds).view(np.int32)
+    nodes[:, DETAIL] = ~forest.default_left
+    edges = np.empty(2 * len(forest.categories), np.float32)
+    depths, reach = np.zeros(n_nodes, np.int32), np.ones(n_nodes)
+    shape = forest.tree_starts, forest.left, forest.covers, forest.category_starts, forest.categories
+    n_edges = _link_nodes(*(np.require(array, requirements="CW") for array in shape), nodes, edges, depths, reach)
+    return PackedForest(nodes, edges[:n_edges].copy(), depths, reach)
+
+
+@inline
+def left_share(left_cover: float, right_cover: float) -> float:
+    """The share of a split's rows that go left; a half if it saw none."""
+    left_cover, right_cover = max(left_cover, 0.0), max(right_cover, 0.0)
+    return left_cover / (left_cover + right_cover) if left_cover + right_cover > 0 else 0.5
+
+
+@kernel
+def _link_nodes(
+    tree_starts: Int64s,
+    left: Int32s,
+    covers: Float64s,
+    category_starts: Int64s,
+    categories: Int32s,
+    nodes: Int32s,
+    edges: Float32s,
+    depths: Int32s,
+    reach: Float64s,
+) -> int:
+    n_edges = 0
+    for tree in range(len(tree_starts) - 1):
+        for node in range(tree_starts[tree], tree_starts[tree + 1]):
+            if left[node] == LEAF:
+                nodes[node, LEFT] = LEAF
+                continue
+            nodes[node, LEFT] = child = tree_starts[tree] + left[node]
+            depths[child] = depths[child + 1] = depths[node] + 1
+            share = left_share(covers[child], covers[child + 1])
+            reach[child], reach[child + 1] = reach[node] * share, reach[node] * (1 - share)
+            first_edge, run_end = n_edges, -1
+            for member in range(category_starts[node], category_starts[node + 1]):
+                code = categories[index(member)]
+                if code != run_end:
+                    edges[index(n_edges)] = code
+                    n_edges += 2
+                edges[index(n_edges - 1)] = run_end = code + 1
+            if n_edges > first_edge:
+                nodes[node, PAYLOAD] = first_edge
+                nodes[node, DETAIL] += 2 * (n_edges - first_edge)
+    return n_edges
+
+
+@instruction
+def _reserve_walkers(_: Any) -> Typed:
+    """Room on the stack for a number per walker, which spares a one-row call an allocation."""
+
+    def emit(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_value_type(types.int64), size=_WALKERS)
+
+    return types.CPointer(types.int64)(), emit
+
+
+@inline
+def _payload(nodes: Int32s, node: int) -> Any:
+    return np.int32(nodes[index(node), PAYLOAD]).view(np.float32)
+
+
+@inline
+def _child(nodes: Int32s, edges: Float32s, node: int, value: np.float32) -> Any:
+    detail = nodes[index(node), DETAIL]
+    if detail < 2:
+        right = value >= _payload(nodes, node)
+    else:
+        first = np.int64(nodes[index(node), PAYLOAD])
+        last = last_at_most(edges, int(first), detail >> 1, value)
+        right = (edges[index(last)] <= value) & ((last - first) & 1 == 0)
+    return nodes[index(node), LEFT] + (right | (np.isnan(value) & detail))
+
+
+@kernel
+def walk(
+    nodes: Int32s,
+    edges: Float32s,
+    tree_starts: Int64s,
+    outputs: Int32s,
+    rows: Rows,
+    start: int,
+    stop: int,
+    margins: Float32s,
+    leaves: Int32s,
+) -> None:
+    """For rows `start` to `stop - 1`, write to `leaves` or, if that is empty, add to `margins`.
+
+    A walker is one row in one tree. Many take a step in turn, so that none waits for memory or mispredicts a branch.
+    """
+    values, row_stride, column_stride, _, _ = rows
+    node_of, row_of, walking = _reserve_walkers(), _reserve_walkers(), _reserve_walkers()
+    for first_row in range(start, stop, _WALKERS):
+        last_row = min(first_row + _WALKERS, stop)
+        trees_at_once = _WALKERS // (last_row - first_row)
+        for first_tree in range(0, len(outputs), trees_at_once):
+            last_tree = min(first_tree + trees_at_once, len(outputs))
+            walker = n_walking = 0
+            for tree in range(first_tree, last_tree):
+                root = tree_starts[index(tree)]
+                has_splits = nodes[index(root), LEFT] != LEAF
+                for row in range(first_row, last_row):
+                    node_of[walker], row_of[walker], walking[n_walking] = root, row, walker
+                    n_walking += has_splits
+                    walker += 1
+
+            while n_walking:
+                turns, n_walking = n_walking, 0
+                for turn in range(turns):
+                    walker = walking[turn]
+                    node, row = node_of[walker], row_of[walker]
+                    feature = nodes[index(node), FEATURE]
+                    if is_sparse(rows):
+                        value = sparse_value(rows, row, feature)
+                    else:
+                        value = values[index(row * row_stride + feature * column_stride)]
+                    node_of[walker] = child = _child(nodes, edges, node, value)
+                    walking[n_walking] = walker
+                    n_walking += nodes[index(child), LEFT] != LEAF
+
+            walker = 0
+            for tree in range(first_tree, last_tree):
+                for row in range(first_row, last_row):
+                    if leaves.size:
+                        leaves[index(row), index(tree)] = node_of[walker] - tree_starts[index(tree)]
+                    else:
+                        margins[index(outputs[index(tree)]), index(row)] += _payload(nodes, node_of[walker])
+                    walker += 1
