@@ -37,6 +37,14 @@ class Objective(ABC):
     def transform(self, margins: Float32s) -> Float32s:
         """Margins on the output scale. Both multi-class objectives give probabilities."""
 
+    def link(self, base_score: float) -> float:
+        """The margin that `base_score` stands for. Raises ParameterError if no margin does."""
+        return base_score
+
+    def probabilities(self, margins: Float32s) -> Float32s | None:
+        """Class probabilities, (n_classes, n_rows), from a classifier that has them."""
+        return None
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -44,3 +52,5 @@ class Metric:
     higher_is_better: bool
     score: Callable[[Float32s, Targets, Team], float]
     """From margins. The result does not depend on the size of the team."""
+    check: Callable[[Targets], None] = lambda _targets: None
+    """Raises LabelError if the metric has no meaning for these targets, so that a job can fail before it trains."""

@@ -1,0 +1,107 @@
+"""Areas under the ROC and precision-recall curves."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from engine.arrays import Float32s, Int64s
+from engine.data.matrix import Targets
+from engine.jit import kernel
+from engine.objectives.elementary import ONE, ZERO, at_least
+from engine.objectives.keys import pack_weighted, weight_of
+from engine.objectives.rows import per_targets, readable, rows_of
+from engine.threads import SOLO, Team
+
+Area = Callable[[Int64s], tuple[float, float]]
+"""From sorted keys: the area, NaN if a class is absent, and the weight of the positive rows.
+
+The keys run from the highest score down, and carry each row's weight, negated if the row is negative.
+"""
+
+_KEYS_PER_THREAD = 30_000
+
+
+def binary_area(area: Area, margins: Float32s, targets: Targets, team: Team) -> float:
+    labels, weights, _ = rows_of(targets)
+    scores = margins[0]
+    if split := _split_soft_labels(targets):
+        scores, (labels, weights) = np.tile(scores, 2), split
+    return area(_sorted_keys(readable(scores), labels, weights, 1, team))[0]
+
+
+def one_against_rest(area: Area, probabilities: Float32s, targets: Targets, team: Team) -> float:
+    """The mean over classes, by their weight. A class with no rows counts for nothing."""
+    labels, weights, total_weight = rows_of(targets)
+
+    def weighted_area(positive: int) -> float:
+        value, weight = area(_sorted_keys(readable(probabilities[positive]), labels, weights, positive, SOLO))
+        return value * weight if weight else 0.0
+
+    crew = team if probabilities.size >= 2 * _KEYS_PER_THREAD else SOLO
+    return sum(crew.map(weighted_area, range(len(probabilities)))) / total_weight
+
+
+@per_targets
+def _split_soft_labels(targets: Targets) -> tuple[Float32s, Float32s] | None:
+    """If a label lies between 0 and 1: labels and weights in which every row is a positive and then a negative."""
+    shares = targets.labels
+    if ((shares == 0) | (shares == 1)).all():
+        return None
+    weights = np.stack([shares, 1 - shares]) * (1 if targets.weights is None else targets.weights)
+    return readable(np.repeat(np.array([1, 0], np.float32), len(shares))), readable(weights.ravel())
+
+
+def _sorted_keys(scores: Float32s, labels: Float32s, weights: Float32s, positive: int, team: Team) -> Int64s:
+    keys = np.empty(len(scores), np.int64)
+    _fill_keys(scores, labels, weights, positive, keys)
+    parts = [keys]
+    while 2 * len(parts) <= min(team.size, len(keys) // _KEYS_PER_THREAD):
+        parts = [half for halves in team.map(_halve, parts) for half in halves]
+    team.map(np.ndarray.sort, parts)
+    return keys
+
+
+def _halve(keys: Int64s) -> tuple[Int64s, Int64s]:
+    """Views of the lower and the upper half, which can then be sorted apart."""
+    middle = len(keys) // 2
+    keys.partition(middle)
+    return keys[:middle], keys[middle:]
+
+
+@kernel
+def _fill_keys(scores: Float32s, labels: Float32s, weights: Float32s, positive: int, keys: Int64s) -> None:
+    for row in range(len(keys)):
+        weight = weights[row] if len(weights) else ONE
+        keys[row] = pack_weighted(-scores[row], weight if labels[row] == np.float32(positive) else -weight)
+
+
+@kernel
+def roc_area(keys: Int64s) -> tuple[float, float]:
+    area = hits = misses = hits_before = misses_before = 0.0
+    for slot in range(len(keys)):
+        hits += at_least(weight_of(keys[slot]), ZERO)
+        misses += at_least(-weight_of(keys[slot]), ZERO)
+        if slot + 1 == len(keys) or keys[slot] >> 32 != keys[slot + 1] >> 32:
+            area += (misses - misses_before) * (hits + hits_before)
+            hits_before, misses_before = hits, misses
+    return area / (2 * hits * misses), hits
+
+
+@kernel
+def precision_recall_area(keys: Int64s) -> tuple[float, float]:
+    area = hits = misses = hits_before = misses_before = 0.0
+    for slot in range(len(keys)):
+        hits += at_least(weight_of(keys[slot]), ZERO)
+        misses += at_least(-weight_of(keys[slot]), ZERO)
+        if slot + 1 == len(keys) or keys[slot] >> 32 != keys[slot + 1] >> 32:
+            gained, seen_before = hits - hits_before, hits_before + misses_before
+            if gained > 0:
+                # The integral of hits / seen over the hits gained, while both grow in a straight line.
+                step = gained + (misses - misses_before)
+                rate = gained / step
+                area += rate * gained
+                if seen_before > 0:
+                    area += rate * (hits_before - rate * seen_before) * math.log1p(step / seen_before)
+            hits_before, misses_before = hits, misses
+    return area / hits if misses > 0 else math.nan, hits

@@ -1,0 +1,116 @@
+"""Quantiles of residuals, leaf by leaf."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from engine.arrays import Float32s, Float64s, Int32s, Int64s
+from engine.jit import index, kernel
+from engine.objectives.elementary import ONE
+from engine.objectives.keys import pack_weighted, value_of, weight_of
+from engine.objectives.rows import NO_WEIGHTS, readable
+from engine.threads import Team, split_rows
+
+_ROWS_PER_THREAD = 100_000
+
+
+def leaf_quantiles(
+    residuals: Float32s, weights: Float32s | None, leaves: Int32s, n_nodes: int, quantile: float, team: Team
+) -> Float32s:
+    """The quantile of each node's residuals, (n_nodes,), or NaN where it has no rows.
+
+    `leaves` holds each row's node; a row with a negative node or no weight is left out. Without weights the
+    quantile is interpolated at position quantile * (n + 1). With them it is the first value at which the
+    cumulative weight reaches that share.
+    """
+    members = max(1, min(team.size, len(leaves) // _ROWS_PER_THREAD))
+    keys, starts = _sort_by_leaf(residuals, weights, leaves, n_nodes, team, members)
+    sizes = np.diff(starts)
+    positions = np.clip(quantile * (sizes + 1.0) - 1, 0, sizes - 1)  # counted from 0
+    # Each thread takes the nodes that start in its share of the keys.
+    shares = [*np.searchsorted(starts, np.arange(members) * starts[-1] // members).tolist(), n_nodes]
+    out = np.full(n_nodes, np.nan, np.float32)
+
+    def select(rank: int) -> None:
+        first, last = shares[rank : rank + 2]
+        bounds = starts[first : last + 1]
+        for (start, stop), position in zip(pairwise(bounds.tolist()), positions[first:last].tolist(), strict=True):
+            if stop - start < 2:
+                continue
+            if weights is None:
+                keys[start:stop].partition(int(position))
+            else:
+                keys[start:stop].sort()
+        if weights is None:
+            _interpolate(keys, bounds, positions[first:last], out[first:last])
+        else:
+            _reach_share(keys, bounds, float(quantile), out[first:last])
+
+    team.run(select, members)
+    return out
+
+
+def _sort_by_leaf(
+    residuals: Float32s, weights: Float32s | None, leaves: Int32s, n_nodes: int, team: Team, members: int
+) -> tuple[Int64s, Int64s]:
+    """A counting sort: keys of residual and weight, and where each node's keys start, (n_nodes + 1,)."""
+    runs = [slice(*bounds) for bounds in pairwise(split_rows(len(leaves), members))]
+    values, masses = readable(residuals), NO_WEIGHTS if weights is None else readable(weights)
+    nodes = np.require(leaves, np.int32, "CW")
+    counts = np.zeros((members, n_nodes + 16), np.int64)  # padded, so that threads share no cache line
+    team.run(lambda rank: _count(nodes[runs[rank]], masses[runs[rank]], counts[rank]), members)
+    cursors = np.ascontiguousarray(counts.T.cumsum().reshape(-1, members).T - counts)
+    starts = cursors[0, : n_nodes + 1].copy()
+    keys = np.empty(starts[-1], np.int64)
+    team.run(
+        lambda rank: _scatter(nodes[runs[rank]], values[runs[rank]], masses[runs[rank]], cursors[rank], keys), members
+    )
+    return keys, starts
+
+
+@kernel
+def _count(leaves: Int32s, weights: Float32s, counts: Int64s) -> None:
+    for row in range(len(leaves)):
+        if leaves[row] >= 0 and (len(weights) == 0 or weights[row] > 0):
+            counts[index(leaves[row])] += 1
+
+
+@kernel
+def _scatter(leaves: Int32s, residuals: Float32s, weights: Float32s, cursors: Int64s, keys: Int64s) -> None:
+    for row in range(len(leaves)):
+        weight = weights[row] if len(weights) else ONE
+        if leaves[row] >= 0 and weight > 0:
+            leaf = index(leaves[row])
+            slot = cursors[leaf]
+            cursors[leaf] = slot + 1
+            keys[index(slot)] = pack_weighted(residuals[row], weight)
+
+
+@kernel
+def _interpolate(keys: Int64s, starts: Int64s, positions: Float64s, out: Float32s) -> None:
+    """Each node's keys are partitioned at its position, rounded down."""
+    for node in range(len(out)):
+        if starts[node] < starts[node + 1]:
+            whole = int(positions[node])
+            lower, last = starts[node] + whole, starts[node + 1] - 1
+            successor = keys[last]
+            for slot in range(lower + 1, last):
+                successor = min(successor, keys[index(slot)])
+            value = np.float64(value_of(keys[lower]))
+            out[node] = value + (positions[node] - whole) * (value_of(successor) - value)
+
+
+@kernel
+def _reach_share(keys: Int64s, starts: Int64s, quantile: float, out: Float32s) -> None:
+    """Each node's keys are sorted."""
+    for node in range(len(out)):
+        total = 0.0
+        for slot in range(starts[node], starts[node + 1]):
+            total += weight_of(keys[index(slot)])
+        wanted = total * quantile * (1 - 1e-15)  # 0.28 * 25 rounds to just above 7
+        reached = 0.0
+        for slot in range(starts[node], starts[node + 1]):
+            reached += weight_of(keys[index(slot)])
+            if reached >= wanted:
+                out[node] = value_of(keys[index(slot)])
+                break
