@@ -14,7 +14,7 @@ from engine.objectives.rows import per_targets, readable, rows_of
 from engine.threads import SOLO, Team
 
 Area = Callable[[Int64s], tuple[float, float]]
-"""From sorted keys: the area, NaN if a class is absent, and the weight of the positive rows.
+"""From sorted keys: the area, NaN if a class is absent, and its weight in a mean over classes.
 
 The keys run from the highest score down, and carry each row's weight, negated if the row is negative.
 """
@@ -31,15 +31,14 @@ def binary_area(area: Area, margins: Float32s, targets: Targets, team: Team) -> 
 
 
 def one_against_rest(area: Area, probabilities: Float32s, targets: Targets, team: Team) -> float:
-    """The mean over classes, by their weight. A class with no rows counts for nothing."""
-    labels, weights, total_weight = rows_of(targets)
-
-    def weighted_area(positive: int) -> float:
-        value, weight = area(_sorted_keys(readable(probabilities[positive]), labels, weights, positive, SOLO))
-        return value * weight if weight else 0.0
-
+    """The mean over the classes that have rows."""
+    labels, weights, _ = rows_of(targets)
     crew = team if probabilities.size >= 2 * _KEYS_PER_THREAD else SOLO
-    return sum(crew.map(weighted_area, range(len(probabilities)))) / total_weight
+    areas = crew.map(
+        lambda positive: area(_sorted_keys(readable(probabilities[positive]), labels, weights, positive, SOLO)),
+        range(len(probabilities)),
+    )
+    return sum(value * weight for value, weight in areas if weight) / sum(weight for _, weight in areas)
 
 
 @per_targets
@@ -104,4 +103,4 @@ def precision_recall_area(keys: Int64s) -> tuple[float, float]:
                 if seen_before > 0:
                     area += rate * (hits_before - rate * seen_before) * math.log1p(step / seen_before)
             hits_before, misses_before = hits, misses
-    return area / hits if misses > 0 else math.nan, hits
+    return area / hits if misses > 0 else math.nan, 1.0 if hits > 0 else 0.0

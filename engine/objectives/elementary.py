@@ -68,5 +68,15 @@ def log1p(x: Real) -> Real:
 
 
 @inline
+def log1p_of_fraction(x: Real) -> Real:
+    """For x from 0 to 1, where the series needs no reduction of its argument and so takes half the time."""
+    s = x / (TWO + x)
+    z = s * s
+    square = z * z
+    high_terms = float32(2 / 7) + z * float32(2 / 9) + square * (float32(2 / 11) + z * float32(2 / 13))
+    return x - s * (x - z * (float32(2 / 3) + z * float32(2 / 5) + square * high_terms))
+
+
+@inline
 def sigmoid(x: Real) -> Real:
     return ONE / (ONE + exp(-x))

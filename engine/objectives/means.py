@@ -10,7 +10,19 @@ from numpy import float32, float64
 from engine.arrays import Float32s, Float64s
 from engine.data.matrix import Targets
 from engine.jit import index, inline, kernel, subroutine
-from engine.objectives.elementary import ONE, TINY, TWO, ZERO, Real, at_least, at_most, exp, log, log1p
+from engine.objectives.elementary import (
+    ONE,
+    TINY,
+    TWO,
+    ZERO,
+    Real,
+    at_least,
+    at_most,
+    exp,
+    log,
+    log1p,
+    log1p_of_fraction,
+)
 from engine.objectives.losses import JUST_ABOVE_MINUS_ONE
 from engine.objectives.rows import per_targets, readable, rows_of
 from engine.threads import ROW_BLOCK, Team
@@ -20,7 +32,7 @@ Cost = Callable[[Real, Real, Real], Real]
 Predictor = Callable[[Float32s, Float32s, int, int], Float32s]
 """From all margins and labels, the predictions that a cost takes for the rows from `start` to `stop`."""
 
-_MARGINS_PER_THREAD = 200_000
+_MARGINS_PER_THREAD = 400_000
 _WORST_SURPRISE = float32(-np.log(TINY))
 
 
@@ -60,7 +72,7 @@ def pinball(prediction: Real, label: Real, quantile: Real) -> Real:
 @inline
 def cross_entropy(logit: Real, label: Real, _setting: Real) -> Real:
     """From the logit, because a float32 probability rounds to 1 long before the loss stops growing."""
-    shared = log1p(exp(-abs(logit)))
+    shared = log1p_of_fraction(exp(-abs(logit)))
     if_positive = at_most(shared + at_least(-logit, ZERO), _WORST_SURPRISE)
     if_negative = at_most(shared + at_least(logit, ZERO), _WORST_SURPRISE)
     return label * if_positive + (ONE - label) * if_negative

@@ -10,6 +10,8 @@ from engine.data.matrix import Targets
 from engine.errors import ParameterError
 from engine.objectives import curves, means
 from engine.objectives.base import Objective
+from engine.objectives.cox import Cox, negative_log_likelihood
+from engine.objectives.groups import NO_CUTOFF, Measure, mean_over_groups, relevance_domain
 from engine.objectives.links import LOGIT
 from engine.objectives.losses import logistic
 from engine.objectives.means import Cost, Predictor, mean_cost
@@ -21,6 +23,7 @@ from engine.objectives.rows import (
     NOT_NEGATIVE,
     NOT_ZERO,
     POSITIVE,
+    ZERO_OR_ONE,
     ZERO_TO_ONE,
     Domain,
     whole_numbers_below,
@@ -74,6 +77,10 @@ def _predicts_one_label(objective: Objective) -> bool:
 
 def _has_curves(objective: Objective) -> bool:
     return _predicts_one_label(objective) or _is_multiclass(objective)
+
+
+def _orders_rows(objective: Objective) -> bool:
+    return _predicts_one_label(objective) or objective.task == "ranking"
 
 
 def _outputs(objective: Objective) -> Predictor:
@@ -148,6 +155,14 @@ def _area(area: curves.Area, request: Request) -> Scorer:
     )
 
 
+def _ranking(family: str, request: Request) -> Scorer:
+    exponential = family == "ndcg" and request.params.ndcg_exp_gain
+    measure = Measure(family, int(min(request.number(math.inf), NO_CUTOFF)), exponential)
+    score = partial(mean_over_groups, measure, 0.0 if request.suffix.endswith("-") else 1.0)
+    return Scorer(score, relevance_domain(exponential) if family == "ndcg" else ZERO_OR_ONE)
+
+
+_CUTOFF = r"(@[1-9]\d*)?"
 _NUMBER = r"(@-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)?"
 
 METRICS: dict[str, Recipe] = {
@@ -167,4 +182,8 @@ METRICS: dict[str, Recipe] = {
     "gamma-nloglik": Recipe(partial(_mean, means.gamma, POSITIVE), _predicts_one_label),
     "auc": Recipe(partial(_area, curves.roc_area), _has_curves, higher_is_better=True),
     "aucpr": Recipe(partial(_area, curves.precision_recall_area), _has_curves, higher_is_better=True),
+    "cox-nloglik": Recipe(lambda _: Scorer(negative_log_likelihood), lambda objective: isinstance(objective, Cox)),
+    "ndcg": Recipe(partial(_ranking, "ndcg"), _orders_rows, f"{_CUTOFF}-?", higher_is_better=True),
+    "map": Recipe(partial(_ranking, "map"), _orders_rows, f"{_CUTOFF}-?", higher_is_better=True),
+    "pre": Recipe(partial(_ranking, "pre"), _orders_rows, _CUTOFF, higher_is_better=True),
 }

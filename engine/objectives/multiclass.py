@@ -14,7 +14,7 @@ from engine.objectives.rows import check_labels, readable, rows_of, whole_number
 from engine.threads import Team
 
 _TILE = 256
-_MARGINS_PER_THREAD = 200_000
+_MARGINS_PER_THREAD = 400_000
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ def _sort_by_leaf(
     """A counting sort: keys of residual and weight, and where each node's keys start, (n_nodes + 1,)."""
     runs = [slice(*bounds) for bounds in pairwise(split_rows(len(leaves), members))]
     values, masses = readable(residuals), NO_WEIGHTS if weights is None else readable(weights)
-    nodes = np.require(leaves, np.int32, "CW")
+    nodes = np.require(leaves, np.int32, ["C", "W"])
     counts = np.zeros((members, n_nodes + 16), np.int64)  # padded, so that threads share no cache line
     team.run(lambda rank: _count(nodes[runs[rank]], masses[runs[rank]], counts[rank]), members)
     cursors = np.ascontiguousarray(counts.T.cumsum().reshape(-1, members).T - counts)

@@ -11,6 +11,8 @@ from engine.data.matrix import Targets
 from engine.errors import ParameterError
 from engine.objectives import losses, pointwise
 from engine.objectives.base import Metric, Objective
+from engine.objectives.cox import Cox
+from engine.objectives.lambdarank import LambdaRank, Pairing
 from engine.objectives.links import IDENTITY, LOG, LOGIT, STEP
 from engine.objectives.metrics import METRICS, Request
 from engine.objectives.multiclass import Softmax
@@ -28,6 +30,8 @@ from engine.params import CommonParams
 from engine.threads import Team
 
 __all__ = ["METRICS", "OBJECTIVES", "make_metrics", "make_objective"]
+
+_MAX_PARTNERS = 1000
 
 
 def _squared_error(params: CommonParams) -> Objective:
@@ -95,6 +99,18 @@ def _softmax(params: CommonParams) -> Objective:
     return Softmax(params.objective, params.num_class)
 
 
+def _ranker(params: CommonParams) -> Objective:
+    draws = params.lambdarank_pair_method == "mean"
+    count = params.lambdarank_num_pair_per_sample or (1 if draws else 32)
+    if draws and count > _MAX_PARTNERS:
+        raise ParameterError(
+            f'`lambdarank_num_pair_per_sample` is at most {_MAX_PARTNERS} under "mean". For all pairs, use "topk".'
+        )
+    pairing = Pairing(draws, count, params.lambdarank_score_normalization, params.lambdarank_normalization)
+    metric = ("map" if params.objective == "rank:map" else "ndcg") + ("" if draws else f"@{count}")
+    return LambdaRank(params.objective, pairing, params.ndcg_exp_gain, params.seed, metric)
+
+
 OBJECTIVES: dict[str, Callable[[CommonParams], Objective]] = {
     "reg:squarederror": _squared_error,
     "reg:linear": _squared_error,
@@ -111,6 +127,10 @@ OBJECTIVES: dict[str, Callable[[CommonParams], Objective]] = {
     "binary:hinge": _hinge,
     "multi:softprob": _softmax,
     "multi:softmax": _softmax,
+    "survival:cox": lambda _params: Cox(),
+    "rank:ndcg": _ranker,
+    "rank:map": _ranker,
+    "rank:pairwise": _ranker,
 }
 
 _RANKERS = ("rank:ndcg", "rank:map", "rank:pairwise")
