@@ -8,7 +8,7 @@ import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from engine.errors import ModelFileError
-from engine.formats.validation import checked_model, damaged, require
+from engine.formats.validation import checked_model, damaged, require, usable_params
 from engine.tree.forest import Forest
 from engine.tree.model import TreeModel
 
@@ -62,7 +62,8 @@ def load_model(data: bytes) -> tuple[TreeModel, dict[str, Any]]:
         raise damaged(f"its arrays cannot be read ({error})") from None
     require(arrays.keys() == {"intercepts", "round_starts", *Forest._fields}, "an array is missing or unknown")
     forest = Forest._make(arrays[name] for name in Forest._fields)
-    model = checked_model(header.params, header.n_features, arrays["intercepts"], forest, arrays["round_starts"])
+    params, _ = usable_params(header.params)
+    model = checked_model(params, header.n_features, arrays["intercepts"], forest, arrays["round_starts"])
     return model, header.metadata
 
 

@@ -9,7 +9,8 @@ from numpy.typing import DTypeLike, NDArray
 from engine.arrays import Int64s
 from engine.data.matrix import MAX_CATEGORIES
 from engine.errors import ModelFileError, ParameterError
-from engine.params import parse_params
+from engine.objectives.registry import make_objective
+from engine.params import TreeParams, parse_params
 from engine.tree.forest import EMPTY_FOREST, LEAF, Forest
 from engine.tree.model import TreeModel
 
@@ -32,16 +33,24 @@ def check_width(n_features: int) -> None:
         raise ModelFileError(f"The model has {n_features:,} features, and must have from 1 to {MAX_FEATURES:,}.")
 
 
-def checked_model(
-    params: Mapping[str, Any], n_features: int, intercepts: NDArray[Any], forest: Forest, round_starts: NDArray[Any]
-) -> TreeModel:
-    """The model with these parts, or a ModelFileError."""
-    check_width(n_features)
+def usable_params(given: Mapping[str, Any]) -> tuple[TreeParams, int]:
+    """A file's parameters, and the number of outputs that they imply."""
     try:
-        model = TreeModel(parse_params(params), n_features, intercepts, forest, round_starts)
-        n_outputs = model.objective.n_outputs
+        params = parse_params(given)
+        return params, make_objective(params).n_outputs
     except ParameterError as error:
         raise ModelFileError(f"The model file has a setting that cannot be used. {error}") from None
+    except RecursionError:
+        raise damaged("a setting is nested too deeply") from None
+
+
+def checked_model(
+    params: TreeParams, n_features: int, intercepts: NDArray[Any], forest: Forest, round_starts: NDArray[Any]
+) -> TreeModel:
+    """The model with these parts, or a ModelFileError. `params` come from `usable_params`."""
+    check_width(n_features)
+    model = TreeModel(params, n_features, intercepts, forest, round_starts)
+    n_outputs = model.objective.n_outputs
     _check_vector("intercepts", intercepts, np.float32, n_outputs)
     _check_layout(forest)
     _check_vector("round_starts", round_starts, np.int64, round_starts.size)

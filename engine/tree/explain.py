@@ -1,12 +1,22 @@
-"""What a forest makes of each feature: overall, and for one row."""
+"""What a forest makes of each feature: overall, and for each row."""
+
+import math
+from functools import cache
 
 import numpy as np
 
 from engine.arrays import Float32s, Float64s
-from engine.data.matrix import Matrix, SparseMatrix
-from engine.threads import Team
+from engine.data.matrix import Matrix
+from engine.errors import EngineError
+from engine.threads import SOLO, Team
+from engine.tree.explain_shapley import GROUP_ROWS, Trees, explain_block, make_scratch
 from engine.tree.forest import LEAF, Forest
-from engine.tree.predict_walk import left_share
+from engine.tree.predict import Predictor
+from engine.tree.predict_masks import BLOCK_ROWS, fill_masks
+from engine.tree.predict_rows import as_rows, share_rows
+from engine.tree.predict_walk import LEFT, PAYLOAD
+
+_MOST_SCRATCH_BYTES = 256 * 2**20
 
 
 def importance(forest: Forest, n_features: int) -> dict[str, Float64s]:
@@ -18,31 +28,62 @@ def importance(forest: Forest, n_features: int) -> dict[str, Float64s]:
     }
 
 
-def contributions(forest: Forest, features: Matrix, n_outputs: int, team: Team) -> Float32s:
-    if isinstance(features, SparseMatrix):
-        dense = np.full(features.shape, np.nan, np.float32)
-        dense[np.repeat(np.arange(len(dense)), np.diff(features.row_starts)), features.features] = features.values
-        features = dense
-    shares = np.zeros((len(features), n_outputs, features.shape[1] + 1))
-    for root, output in zip(forest.tree_starts, forest.outputs, strict=False):
-        waiting = [(root, {})]
-        while waiting:
-            node, path = waiting.pop()
-            if forest.left[node] == LEAF:
-                points, weights = np.polynomial.legendre.leggauss(len(path) // 2 + 1)
-                factors = {f: z + (on[:, None] - z) * (points + 1) / 2 for f, (z, on) in path.items()}
-                shares[:, output, -1] += forest.values[node] * np.prod([z for z, _ in path.values()])
-                for feature, (z, on) in path.items():
-                    others = np.prod([np.ones_like(v) if f == feature else v for f, v in factors.items()], axis=0)
-                    shares[:, output, feature] += forest.values[node] * (on - z) * (others @ weights) / 2
-                continue
-            feature, child = forest.features[node], root + forest.left[node]
-            column = features[:, feature]
-            members = forest.categories[forest.category_starts[node] : forest.category_starts[node + 1]]
-            right = np.isin(np.floor(column), members) if len(members) else column >= forest.thresholds[node]
-            right = np.where(np.isnan(column), not forest.default_left[node], right)
-            z, on = path.get(feature, (1.0, True))
-            share = left_share(forest.covers[child], forest.covers[child + 1])
-            waiting.append((child, path | {feature: (z * share, on & ~right)}))
-            waiting.append((child + 1, path | {feature: (z * (1 - share), on & right)}))
-    return shares.astype(np.float32)
+class Explainer:
+    """A forest made ready to give SHAP values. Any number of threads may use it at once."""
+
+    def __init__(self, predictor: Predictor, n_outputs: int) -> None:
+        packed = predictor.packed
+        self._n_features, self._conditions = predictor.n_features, predictor.conditions
+        is_split = packed.nodes[:, LEFT] != LEAF
+        leaf_values = np.where(is_split, 0, packed.nodes[:, PAYLOAD].view(np.float32))
+        tree_means = np.add.reduceat(leaf_values * packed.reach, packed.tree_starts[:-1])
+        self._means = np.bincount(packed.outputs, tree_means, n_outputs)
+
+        depths = np.maximum.reduceat(packed.depths, packed.tree_starts[:-1])
+        n_used = len(self._conditions.cuts.features)
+        point_counts = np.array([_points_needed(min(depth, n_used)) for depth in depths.tolist()], np.int64)
+        self._scratch_shape = int(depths.max(initial=0)) + 1, int(point_counts.max(initial=1)), n_used
+        if math.prod(self._scratch_shape[:2]) * GROUP_ROWS * 8 > _MOST_SCRATCH_BYTES:
+            raise EngineError(f"A tree of depth {depths.max():,} is too deep to explain. Keep `max_depth` below 2,000.")
+        counts, rule_of_tree = np.unique(point_counts, return_inverse=True)
+        self._trees = Trees(
+            order=np.flatnonzero(depths)[np.argsort(packed.outputs[depths > 0], kind="stable")],
+            roots=packed.tree_starts,
+            outputs=packed.outputs,
+            rule_starts=(counts.cumsum() - counts)[rule_of_tree],
+            rule_sizes=point_counts,
+            rules=np.concatenate([np.empty((0, 2)), *map(_quadrature_rule, counts.tolist())]),
+            nodes=packed.nodes,
+            splits=is_split.cumsum() - 1,
+            left_shares=packed.left_shares,
+        )
+        self._cycles_per_row = float(np.diff(packed.tree_starts) @ point_counts)
+
+    def contributions(self, features: Matrix, team: Team = SOLO) -> Float32s:
+        """(n_rows, n_outputs, n_features + 1). The last column is the mean of the trees, without any intercept."""
+        rows, n_rows = as_rows(features, self._n_features), features.shape[0]
+        shares = np.zeros((n_rows, len(self._means), self._n_features + 1), np.float32)
+        shares[:, :, -1] = self._means
+        cuts, term_starts, terms = self._conditions
+
+        def explain(start: int, stop: int) -> None:
+            (masks, columns), scratch = self._conditions.make_scratch(), make_scratch(*self._scratch_shape)
+            for first in range(start, stop, BLOCK_ROWS):
+                block = shares[first : min(first + BLOCK_ROWS, stop)]
+                fill_masks(cuts, rows, first, len(block), masks, columns)
+                explain_block(self._trees, cuts.features, cuts.places, term_starts, terms, masks, scratch, block)
+
+        share_rows(explain, n_rows, n_rows * self._cycles_per_row, team)
+        return shares
+
+
+def _points_needed(n_path_features: int) -> int:
+    """Half as many points as features is exact. Beyond 36 features fewer do: the error is about exp(-4 points²/n)."""
+    return max(1, math.ceil(min(n_path_features / 2, 3 * math.sqrt(n_path_features))))
+
+
+@cache
+def _quadrature_rule(n_points: int) -> Float64s:
+    """(n_points, 2): the Gauss-Legendre points t on [0, 1], and their weights over 1 - t."""
+    roots, weights = np.polynomial.legendre.leggauss(n_points)
+    return np.column_stack([(1 + roots) / 2, weights / (1 - roots)])

@@ -12,7 +12,7 @@ from engine.objectives.base import Objective
 from engine.objectives.registry import make_objective
 from engine.params import TreeParams
 from engine.threads import SOLO, Team
-from engine.tree.explain import contributions, importance
+from engine.tree.explain import Explainer, importance
 from engine.tree.forest import Forest, slice_forest
 from engine.tree.predict import Predictor
 
@@ -37,6 +37,10 @@ class TreeModel:
     def predictor(self) -> Predictor:
         return Predictor(self.forest, self.n_features)
 
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self.predictor, len(self.intercepts))
+
     def first_rounds(self, rounds: int) -> Self:
         forest = slice_forest(self.forest, 0, self.round_starts[rounds])
         return replace(self, forest=forest, round_starts=self.round_starts[: rounds + 1])
@@ -58,7 +62,7 @@ class TreeModel:
 
     def contributions(self, features: Matrix, base_margins: Float32s | None = None, team: Team = SOLO) -> Float32s:
         """(n_rows, n_outputs, n_features + 1): exact SHAP values, the bias last. They sum to the margin."""
-        shares = contributions(self.forest, features, len(self.intercepts), team)
+        shares = self.explainer.contributions(features, team)
         shares[:, :, -1] += self.starting_margins(features.shape[0], base_margins).T
         return shares
 

@@ -1,35 +1,76 @@
-"""Sending rows through a forest."""
+"""Sending rows through a forest, by whichever way is quicker. Both ways give the same bits."""
+
+from functools import cached_property
 
 import numpy as np
 
 from engine.arrays import Float32s, Int32s
-from engine.data.matrix import Matrix
+from engine.data.matrix import Matrix, SparseMatrix
 from engine.threads import SOLO, Team
-from engine.tree.forest import Forest
-from engine.tree.predict_rows import as_rows
+from engine.tree.forest import LEAF, Forest
+from engine.tree.predict_blocks import BlockScorer
+from engine.tree.predict_masks import BLOCK_ROWS, Conditions, build_conditions
+from engine.tree.predict_rows import as_rows, share_rows
 from engine.tree.predict_walk import pack_forest, walk
 
 _NO_MARGINS, _NO_LEAVES = np.empty((0, 0), np.float32), np.empty((0, 0), np.int32)
+
+# Rough costs in processor cycles.
+_DENSE_STEP, _SPARSE_STEP = 5, 30  # one row passing one split in a walk
+_SPLIT, _EDGE = 8, 3  # one block passing one split, or one edge of its categories
+_LEAF, _VALUE = 1, 3  # in a block, one row taking one leaf, or having one of its values read
+_STARTING_BLOCKS = 80_000
 
 
 class Predictor:
     """A forest made ready to score rows. Any number of threads may use it at once."""
 
     def __init__(self, forest: Forest, n_features: int) -> None:
-        self._n_features, self._n_trees = n_features, forest.n_trees
-        packed = pack_forest(forest)
-        self._trees = packed.nodes, packed.edges, forest.tree_starts.copy(), forest.outputs.copy()
+        self.n_features = n_features
+        self._n_outputs = int(forest.outputs.max(initial=0)) + 1
+        self.packed = packed = pack_forest(forest)
+        self._trees = packed.nodes, packed.edges, packed.tree_starts, packed.outputs
+        n_splits = (len(forest.left) - forest.n_trees) // 2
+        self._steps_per_row = 1 + float(packed.reach.sum())
+        self._block_cost = _SPLIT * n_splits + _EDGE * len(packed.edges)
+        self._block_row_cost = _LEAF * forest.n_trees + _VALUE * min(n_features, n_splits)
+
+    @cached_property
+    def conditions(self) -> Conditions:
+        return build_conditions(self.packed, self.n_features)
+
+    @cached_property
+    def _blocks(self) -> BlockScorer:
+        return BlockScorer(self.packed, self.conditions)
 
     def add_margins(self, features: Matrix, margins: Float32s, team: Team = SOLO) -> None:
         """Add each row's leaves to `margins`, (n_outputs, n_rows), tree by tree in float32."""
-        rows = as_rows(features, self._n_features)
-        team.map_rows(
-            lambda start, stop: walk(*self._trees, rows, start, stop, margins, _NO_LEAVES), features.shape[0], 4096
-        )
+        rows, n_rows = as_rows(features, self.n_features), features.shape[0]
+        if margins.shape[1] != n_rows or len(margins) < self._n_outputs:
+            raise ValueError(
+                f"Margins of shape {margins.shape} do not fit {self._n_outputs} outputs and {n_rows} rows."
+            )
+        walk_cost = self._walk_cost(features)
+        if walk_cost < _STARTING_BLOCKS:
+            walk(*self._trees, rows, 0, n_rows, margins, _NO_LEAVES)
+            return
+        blocks_cost = _STARTING_BLOCKS + -(-n_rows // BLOCK_ROWS) * self._block_cost + n_rows * self._block_row_cost
+        if blocks_cost < walk_cost:
+            blocks = self._blocks
+            share_rows(lambda start, stop: blocks.add_margins(rows, start, stop, margins), n_rows, blocks_cost, team)
+        else:
+            share_rows(
+                lambda start, stop: walk(*self._trees, rows, start, stop, margins, _NO_LEAVES), n_rows, walk_cost, team
+            )
 
     def leaves(self, features: Matrix, team: Team = SOLO) -> Int32s:
         """(n_rows, n_trees): the node at which each row leaves each tree."""
-        rows = as_rows(features, self._n_features)
-        leaves = np.empty((features.shape[0], self._n_trees), np.int32)
-        team.map_rows(lambda start, stop: walk(*self._trees, rows, start, stop, _NO_MARGINS, leaves), len(leaves), 4096)
+        rows, n_rows = as_rows(features, self.n_features), features.shape[0]
+        leaves = np.empty((n_rows, len(self.packed.outputs)), np.int32)
+        cost = self._walk_cost(features)
+        share_rows(lambda start, stop: walk(*self._trees, rows, start, stop, _NO_MARGINS, leaves), n_rows, cost, team)
         return leaves
+
+    def _walk_cost(self, features: Matrix) -> float:
+        step = _SPARSE_STEP if isinstance(features, SparseMatrix) else _DENSE_STEP
+        return features.shape[0] * self._steps_per_row * step

@@ -1,5 +1,6 @@
 """Dense and sparse matrices in one form, so that each prediction kernel is compiled once."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,12 @@ from engine.arrays import Float32s, Int32s, Int64s
 from engine.data.matrix import Matrix, SparseMatrix
 from engine.errors import EngineError
 from engine.jit import index, inline
+from engine.threads import Team
 
 Rows = tuple[Float32s, int, int, Int64s, Int32s]
 """Values; a dense matrix's row and column strides; a sparse one's row starts and features. All are read-only."""
+
+_CYCLES_WORTH_A_THREAD = 500_000
 
 
 def _read_only(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
@@ -34,6 +38,12 @@ def as_rows(matrix: Matrix, n_features: int) -> Rows:
     values = matrix.astype(np.float32, copy=False).ravel(order)  # type: ignore[call-overload]
     values.setflags(write=False)
     return values, *strides, *_NOT_SPARSE
+
+
+def share_rows(work: Callable[[int, int], None], n_rows: int, cycles: float, team: Team) -> None:
+    """Call `work(start, stop)` on equal runs of rows, with as many threads as `cycles` of work in all can occupy."""
+    members = max(1, min(team.size, n_rows, int(cycles / _CYCLES_WORTH_A_THREAD)))
+    team.run(lambda rank: work(n_rows * rank // members, n_rows * (rank + 1) // members), members)
 
 
 @inline

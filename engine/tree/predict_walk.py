@@ -28,7 +28,10 @@ class PackedForest(NamedTuple):
 
     nodes: Int32s  # (n_nodes, 4) LEFT counts from the start of the forest
     edges: Float32s
+    tree_starts: Int64s
+    outputs: Int32s
     depths: Int32s  # (n_nodes,) 0 at a root
+    left_shares: Float64s  # (n_nodes,) the share of a split's cover that goes left; a half if it has none
     reach: Float64s  # (n_nodes,) the share of its tree's cover that arrives at each node
 
 
@@ -39,17 +42,10 @@ def pack_forest(forest: Forest) -> PackedForest:
     nodes[:, PAYLOAD] = np.where(forest.left == LEAF, forest.values, forest.thresholds).view(np.int32)
     nodes[:, DETAIL] = ~forest.default_left
     edges = np.empty(2 * len(forest.categories), np.float32)
-    depths, reach = np.zeros(n_nodes, np.int32), np.ones(n_nodes)
+    per_node = np.zeros(n_nodes, np.int32), np.zeros(n_nodes), np.ones(n_nodes)
     shape = forest.tree_starts, forest.left, forest.covers, forest.category_starts, forest.categories
-    n_edges = _link_nodes(*(np.require(array, requirements="CW") for array in shape), nodes, edges, depths, reach)
-    return PackedForest(nodes, edges[:n_edges].copy(), depths, reach)
-
-
-@inline
-def left_share(left_cover: float, right_cover: float) -> float:
-    """The share of a split's rows that go left; a half if it saw none."""
-    left_cover, right_cover = max(left_cover, 0.0), max(right_cover, 0.0)
-    return left_cover / (left_cover + right_cover) if left_cover + right_cover > 0 else 0.5
+    n_edges = _link_nodes(*(np.require(array, requirements="CW") for array in shape), nodes, edges, *per_node)
+    return PackedForest(nodes, edges[:n_edges].copy(), forest.tree_starts.copy(), forest.outputs.copy(), *per_node)
 
 
 @kernel
@@ -62,6 +58,7 @@ def _link_nodes(
     nodes: Int32s,
     edges: Float32s,
     depths: Int32s,
+    left_shares: Float64s,
     reach: Float64s,
 ) -> int:
     n_edges = 0
@@ -72,7 +69,8 @@ def _link_nodes(
                 continue
             nodes[node, LEFT] = child = tree_starts[tree] + left[node]
             depths[child] = depths[child + 1] = depths[node] + 1
-            share = left_share(covers[child], covers[child + 1])
+            left_cover, right_cover = max(covers[child], 0.0), max(covers[child + 1], 0.0)
+            left_shares[node] = share = left_cover / (left_cover + right_cover) if left_cover or right_cover else 0.5
             reach[child], reach[child + 1] = reach[node] * share, reach[node] * (1 - share)
             first_edge, run_end = n_edges, -1
             for member in range(category_starts[node], category_starts[node + 1]):
@@ -98,7 +96,7 @@ def _reserve_walkers(_: Any) -> Typed:
 
 
 @inline
-def _payload(nodes: Int32s, node: int) -> Any:
+def payload(nodes: Int32s, node: int) -> Any:
     return np.int32(nodes[index(node), PAYLOAD]).view(np.float32)
 
 
@@ -106,7 +104,7 @@ def _payload(nodes: Int32s, node: int) -> Any:
 def _child(nodes: Int32s, edges: Float32s, node: int, value: np.float32) -> Any:
     detail = nodes[index(node), DETAIL]
     if detail < 2:
-        right = value >= _payload(nodes, node)
+        right = value >= payload(nodes, node)
     else:
         first = np.int64(nodes[index(node), PAYLOAD])
         last = last_at_most(edges, int(first), detail >> 1, value)
@@ -166,5 +164,5 @@ def walk(
                     if leaves.size:
                         leaves[index(row), index(tree)] = node_of[walker] - tree_starts[index(tree)]
                     else:
-                        margins[index(outputs[index(tree)]), index(row)] += _payload(nodes, node_of[walker])
+                        margins[index(outputs[index(tree)]), index(row)] += payload(nodes, node_of[walker])
                     walker += 1

@@ -1,0 +1,169 @@
+"""Writing a model as XGBoost JSON, in a form that versions 1.7 to 3.2 all read alike."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.arrays import Float64s
+from engine.errors import NotExportableError
+from engine.formats.validation import LARGEST_FLOAT32
+from engine.formats.xgboost_layout import (
+    INT64_CATEGORIES,
+    OBJECTIVE_SETTINGS,
+    UNSET_PAIR_COUNT,
+    WHOLE_NAMES,
+    base_score_near,
+    margins_from_base_scores,
+)
+from engine.params import TreeParams
+from engine.tree.forest import LEAF, Forest, slice_forest
+from engine.tree.model import TreeModel
+
+Json = dict[str, Any]
+CategoryNames = Sequence[str | int] | None
+
+_NO_PARENT = 2**31 - 1
+# XGBoost forbids three symbols in a feature's name, and its JSON reader knows few escapes.
+_NAME_REPAIRS = str.maketrans(
+    {"[": "(", "]": ")", "<": "lt"} | {chr(code): "_" for code in range(32) if chr(code) not in "\t\n\r"}
+)
+
+
+def export_xgboost(
+    model: TreeModel, feature_names: Sequence[str], categories: Sequence[CategoryNames], *, base_margin: bool = False
+) -> bytes:
+    """`categories` has each categorical feature's names in the order of their codes, and None for other features.
+
+    Set `base_margin` if every prediction will be given one, in place of the intercepts.
+    """
+    params, n_outputs = model.params, len(model.intercepts)
+    objective = "reg:squarederror" if params.objective == "reg:linear" else params.objective
+    # Up to 3.0 there is one base score for all outputs. What it cannot express goes into the first trees' leaves.
+    base_score = base_score_near(objective, float(model.intercepts[0]) if len(set(model.intercepts)) == 1 else 0.0)
+    remainders = model.intercepts.astype(np.float64) - margins_from_base_scores(objective, np.array([base_score]))
+    forest = model.forest if base_margin else _add_to_first_trees(model.forest, remainders)
+
+    categorical = np.array([names is not None for names in categories])
+    categorical[forest.features[np.diff(forest.category_starts) > 0]] = True
+    booster: Json = {
+        "gbtree_model_param": {"num_trees": str(forest.n_trees), "num_parallel_tree": str(params.num_parallel_tree)},
+        "iteration_indptr": model.round_starts.tolist(),
+        "tree_info": forest.outputs.tolist(),
+        "trees": [
+            _tree(slice_forest(forest, tree, tree + 1), tree, model.n_features) for tree in range(forest.n_trees)
+        ],
+    }
+    if categorical.any() and all(categories[feature] is not None for feature in np.flatnonzero(categorical)):
+        booster["cats"] = _category_names(categories)
+    is_multiclass = model.objective.task == "multiclass"
+    learner = {
+        "attributes": {WHOLE_NAMES: "utf-8"} if "cats" in booster else {},
+        "feature_names": _allowed_names(feature_names),
+        "feature_types": np.where(categorical, "c", "float").tolist() if categorical.any() else [],
+        "gradient_booster": {"name": "gbtree", "model": booster},
+        "learner_model_param": {
+            "base_score": str(base_score),
+            "boost_from_average": "0",
+            "num_class": str(n_outputs if is_multiclass else 0),
+            "num_feature": str(model.n_features),
+            "num_target": str(1 if is_multiclass else n_outputs),
+        },
+        "objective": _objective(objective, params),
+    }
+    return json.dumps({"version": [3, 1, 0], "learner": learner}, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def _add_to_first_trees(forest: Forest, remainders: Float64s) -> Forest:
+    values = forest.values.copy()
+    for output in np.flatnonzero(np.abs(remainders) > 1e-6):
+        trees = np.flatnonzero(forest.outputs == output)
+        if not len(trees):
+            raise NotExportableError(
+                "XGBoost needs a tree to carry each intercept. Set `num_boost_round` to 1 or more."
+            )
+        nodes = slice(*forest.tree_starts[trees[0] : trees[0] + 2])
+        values[nodes] += remainders[output] * (forest.left[nodes] == LEAF)
+    return forest._replace(values=values)
+
+
+def _tree(tree: Forest, number: int, n_features: int) -> Json:
+    is_leaf, set_sizes = tree.left == LEAF, np.diff(tree.category_starts)
+    splits, with_sets = np.flatnonzero(~is_leaf), np.flatnonzero(set_sizes)
+    parents = np.full(len(is_leaf), _NO_PARENT)
+    parents[tree.left[splits]] = parents[tree.left[splits] + 1] = splits
+    return {
+        "id": number,
+        "tree_param": {
+            "num_nodes": str(len(is_leaf)),
+            "num_feature": str(n_features),
+            "num_deleted": "0",
+            "size_leaf_vector": "1",
+        },
+        "left_children": tree.left.tolist(),
+        "right_children": np.where(is_leaf, LEAF, tree.left + 1).tolist(),
+        "parents": parents.tolist(),
+        "split_indices": tree.features.tolist(),
+        "split_type": np.sign(set_sizes).tolist(),
+        "default_left": tree.default_left.astype(int).tolist(),
+        "split_conditions": _floats(np.select([is_leaf, set_sizes == 0], [tree.values, tree.thresholds])),
+        "base_weights": _floats(tree.weights),
+        "loss_changes": _floats(tree.gains),
+        "sum_hessian": _floats(tree.covers),
+        "categories_nodes": with_sets.tolist(),
+        "categories_segments": tree.category_starts[with_sets].tolist(),
+        "categories_sizes": set_sizes[with_sets].tolist(),
+        "categories": tree.categories.tolist(),
+    }
+
+
+def _floats(numbers: NDArray[Any]) -> list[float]:
+    """Floats that print with the fewest digits that identify a float32."""
+    return list(map(float, numbers.clip(-LARGEST_FLOAT32, LARGEST_FLOAT32).astype(np.float32).astype(str).tolist()))
+
+
+def _objective(name: str, params: TreeParams) -> Json:
+    if name not in OBJECTIVE_SETTINGS:
+        return {"name": name}
+    block, settings = OBJECTIVE_SETTINGS[name]
+    values = dict(params) | {
+        "max_delta_step": params.step_limit,
+        "lambdarank_num_pair_per_sample": params.lambdarank_num_pair_per_sample or UNSET_PAIR_COUNT,
+    }
+    texts = {key: str(int(values[key]) if isinstance(values[key], bool) else values[key]) for key in settings}
+    before_version_2: Json = {"lambda_rank_param": {}} if name.startswith("rank:") else {}
+    return {"name": name, block: texts, **before_version_2}
+
+
+def _allowed_names(names: Sequence[str]) -> list[str]:
+    if all(name == f"f{feature}" for feature, name in enumerate(names)):
+        return []  # these are XGBoost's defaults, and with names it would refuse a plain matrix
+    allowed = [name.translate(_NAME_REPAIRS) for name in names]
+    name, count = Counter(allowed).most_common(1)[0]
+    if count > 1:
+        raise NotExportableError(
+            f"XGBoost forbids [, ] and < in names, and without them two features are both called {name!r}. "
+            "Rename one, or list it in `ignore`."
+        )
+    return allowed
+
+
+def _category_names(categories: Sequence[CategoryNames]) -> Json:
+    """The block by which XGBoost 3.1 and later give a data frame's categories the codes that the trees expect."""
+    encodings: list[Json] = []
+    sorted_codes: list[int] = []
+    for names in categories:
+        keys: list[Any] = list(names or ())
+        if keys and all(type(name) is int and -(2**63) <= name < 2**63 for name in keys):
+            encodings.append({"type": INT64_CATEGORIES, "values": keys})
+        else:
+            keys = [str(name).encode() for name in keys]
+            offsets = [0, *accumulate(map(len, keys))] if keys else []
+            encodings.append({"offsets": offsets, "values": np.frombuffer(b"".join(keys), np.int8).tolist()})
+        sorted_codes += sorted(range(len(keys)), key=keys.__getitem__)
+    segments = [0, *accumulate(len(names or ()) for names in categories)]
+    return {"enc": encodings, "feature_segments": segments, "sorted_idx": sorted_codes}
