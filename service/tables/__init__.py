@@ -1,0 +1,1 @@
+"""Bytes become a typed Arrow table, and a table becomes an engine matrix through the schema that a model keeps."""

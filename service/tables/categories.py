@@ -1,0 +1,76 @@
+"""When two values are the same category."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from service.tables.dates import parse_instant
+from service.tables.options import DateOrder, DecimalMark
+from service.tables.typed import as_text
+
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
+_NUMBER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,30})?(\.[0-9]*)?([eE][-+]?[0-9]+)?")
+
+
+def category_name(text: str) -> str:
+    """The spelling that a dictionary keeps: 1000.0 is 1000, and an accent is composed with its letter."""
+    whole = _WHOLE.fullmatch(text) if text.endswith("0") else None
+    return whole[1] if whole else unicodedata.normalize("NFC", text)
+
+
+def count_categories(column: pa.ChunkedArray) -> Counter[str]:
+    counted = pc.value_counts(column)
+    counts: Counter[str] = Counter()
+    for text, count in zip(as_text(counted.field(0)).to_pylist(), counted.field(1).to_pylist(), strict=True):
+        if text is not None:
+            counts[category_name(text)] += count
+    return counts
+
+
+def sort_categories(names: Iterable[str]) -> list[str]:
+    """Numbers by value, then words."""
+    return sorted(names, key=lambda name: (0, n, name) if (n := _number(name)) is not None else (1, 0, name))
+
+
+def _number(text: str) -> int | float | None:
+    match = _NUMBER.fullmatch(text)
+    try:
+        return match and (float(text) if match[1] or match[2] else int(text))
+    except ValueError:
+        return None
+
+
+class Dictionary:
+    """Finds a value's code by its spelling or, failing that, by the number, boolean or date that it spells."""
+
+    def __init__(self, names: Sequence[str], decimal: DecimalMark | None = None, order: DateOrder | None = None) -> None:
+        self.codes = {name: code for code, name in enumerate(names)}
+        self._decimal, self._order = decimal, order
+
+    def find(self, text: str) -> int | None:
+        code = self.codes.get(text)
+        if code is None:
+            code = self.codes.get(category_name(text))
+        if code is None and self._by_meaning:
+            code = self._by_meaning.get(self._meaning(text))
+        return code
+
+    @cached_property
+    def _by_meaning(self) -> dict[object, int]:
+        meanings = {self._meaning(name): code for name, code in reversed(self.codes.items())}
+        meanings.pop(None, None)
+        return meanings
+
+    def _meaning(self, text: str) -> object:
+        if text.lower() in ("true", "false"):
+            return text.lower() == "true"
+        number = _number(text.replace(",", ".") if self._decimal == "," else text)
+        if number is not None or len(text) < 6:
+            return number
+        instant = parse_instant(text, self._order)
+        return None if instant is None else ("instant", instant)

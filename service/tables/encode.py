@@ -1,0 +1,221 @@
+"""Columns become an engine matrix, each read by the type that the schema stored."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from engine.arrays import Float32s, Int64s
+from engine.data.matrix import Matrix, SparseMatrix
+from service.tables.cells import MISSING_WORDS, Cells, doubtful_number
+from service.tables.dates import to_instant
+from service.tables.errors import CellError, ColumnError, LimitError, Place, cell_at, quote, quote_some, rows_from
+from service.tables.numerals import DOUBTFUL_COMMA, DOUBTFUL_POINT
+from service.tables.options import ReadOptions
+from service.tables.schema import Feature, FeatureSchema, index_in
+from service.tables.stored import FEATURES, TIMESTAMP, VALUES, is_sparse
+from service.tables.typed import as_text, column_type, standardize
+
+Encoded = tuple[Matrix, list[str]]
+"""A matrix, and warnings for the reply."""
+
+_MAX_ABSENT_CELLS = 1 << 28  # so that a small request for absent features cannot ask for a huge matrix
+_NO_OPTIONS = ReadOptions()
+
+
+def encode_table(
+    schema: FeatureSchema, table: pa.Table | pa.RecordBatch, absent_is_missing: bool = False, first_row: int = 0
+) -> Encoded:
+    """A stored table, or a part that has `first_row` rows before it. A dense result is in Fortran order."""
+    encoder = Encoder(schema, absent_is_missing)
+    return encoder.table(table, first_row), encoder.warnings()
+
+
+class Encoder:
+    """Encodes the batches of one input, and gathers what there is to warn about."""
+
+    def __init__(self, schema: FeatureSchema, absent_is_missing: bool, options: ReadOptions = _NO_OPTIONS) -> None:
+        self.schema, self.absent_is_missing, self.options = schema, absent_is_missing, options
+        self.delimiter: str | None = None
+        self._missing = [*schema.missing, *options.missing]
+        self._unseen: dict[str, Counter[str]] = defaultdict(Counter)
+        self._unknown_entries = 0
+
+    def warnings(self) -> list[str]:
+        rule = "they match no split's categories" if self.schema.imported else "they count as missing"
+        warnings = [
+            f"Column {quote(name)} has categories that training never saw, in {counts.total():,} of the rows: "
+            f"{quote_some(list(counts))}; {rule}."
+            for name, counts in self._unseen.items()
+        ]
+        if self._unknown_entries:
+            warnings.append(f"Entries of features that the model does not have were ignored: {self._unknown_entries:,}.")
+        return warnings
+
+    def table(self, table: pa.Table | pa.RecordBatch, first_row: int = 0) -> Matrix:
+        if is_sparse(table):
+            return self._sparse_table(table)
+        matched = self.schema.match(table.column_names, self.absent_is_missing)
+        columns = {position: table.column(column) for position, column in matched.items()}
+        return self.columns(columns, table.num_rows, rows_from(first_row))
+
+    def columns(self, columns: Mapping[int, pa.Array | pa.ChunkedArray], n_rows: int, place: Place) -> Matrix:
+        """`columns` is keyed by the feature's position. Any other feature is missing."""
+        n_features = self.schema.n_features
+        stays_sparse = self.schema.sparse and len(columns) < n_features
+        if stays_sparse or len(columns) == n_features:
+            matrix = np.empty((n_rows, len(columns)), np.float32, "F")
+        else:
+            self.check_absent(n_rows, len(columns))
+            matrix = np.full((n_rows, n_features), np.nan, np.float32, "F")
+        positions = sorted(columns)
+        numerals: list[tuple[Feature, Cells]] = []
+        for rank, position in enumerate(positions):
+            column, start = columns[position], 0
+            feature, out = self.schema.feature(position), matrix[:, rank if stays_sparse else position]
+            if feature.categories is not None:
+                out[:] = self._codes(feature, column, place)
+                continue
+            for chunk in column.chunks if isinstance(column, pa.ChunkedArray) else [column]:
+                out[start : start + len(chunk)] = self._numbers(feature, chunk, _shifted(place, start), numerals)
+                start += len(chunk)
+        self._refuse_doubt(numerals)
+        if not stays_sparse:
+            return matrix
+        rows, ranks = np.nonzero(~np.isnan(matrix))
+        return self.entries(n_rows, rows, np.array(positions, np.int64)[ranks], matrix[rows, ranks])
+
+    def check_absent(self, n_rows: int, n_given: int) -> None:
+        if n_rows * (self.schema.n_features - n_given) > _MAX_ABSENT_CELLS:
+            raise LimitError(f"More than {_MAX_ABSENT_CELLS:,} values are absent. Send fewer rows at a time.")
+
+    def entries(self, n_rows: int, rows: Int64s, positions: Int64s, values: Float32s) -> SparseMatrix:
+        """Entries in any order. Those of one row and feature, as libffm allows, are summed."""
+        n_features = self.schema.n_features
+        keys = rows * n_features + positions
+        if not (keys[1:] > keys[:-1]).all():
+            keys, merged = np.unique(keys, return_inverse=True)
+            largest = np.finfo(np.float32).max
+            positions, values = keys % n_features, np.bincount(merged, values).clip(-largest, largest).astype(np.float32)
+        row_starts = np.searchsorted(keys, np.arange(n_rows + 1) * n_features)
+        return SparseMatrix(row_starts, positions.astype(np.int32), np.require(values, np.float32, "W"), n_features)
+
+    def numbers(self, feature: Feature, column: pa.Array, place: Place) -> Any:
+        numerals: list[tuple[Feature, Cells]] = []
+        values = self._numbers(feature, column, place, numerals)
+        self._refuse_doubt(numerals)
+        return values
+
+    def _numbers(self, feature: Feature, column: pa.Array, place: Place, numerals: list[tuple[Feature, Cells]]) -> Any:
+        """The engine's values for any feature without a dictionary. Adds numbers read from text to `numerals`."""
+        if column.type != pa.string():
+            column = standardize(feature.name, column, place, self._missing)
+        if column.null_count == len(column):
+            return np.nan
+        given = column_type(column.type)
+        if feature.type == "datetime":
+            if given != "datetime":
+                order = self.options.date_order or feature.date_order
+                column = Cells(feature.name, as_text(column), place, self._missing).datetimes(order)
+            offsets = pc.subtract(column.cast(pa.int64()), to_instant(feature.origin) if feature.origin else 0)
+            return offsets.to_numpy(zero_copy_only=False) / 1e6
+        if given == "boolean" and (feature.type == "boolean" or self.schema.imported):
+            return column.cast(pa.float32()).to_numpy(zero_copy_only=False)
+        if given == "numeric" and feature.type != "boolean":
+            values = column.to_numpy(zero_copy_only=False)
+            values = values.astype(np.float64) if values.dtype.kind == "i" else values  # rounds as text and JSON do
+        else:
+            cells = Cells(feature.name, as_text(column), place, self._missing)
+            if feature.type == "boolean" or (self.schema.imported and _all_true_or_false(cells)):
+                return cells.booleans().cast(pa.float32()).to_numpy(zero_copy_only=False)
+            numerals.append((feature, cells))
+            values = cells.numbers(self.options.decimal or feature.decimal, feature.name in self.options.numeric)
+        if feature.type == "categorical" and (wrong := (values < 0) | (values % 1 > 0) | (values >= 1 << 24)).any():
+            row = int(wrong.argmax())
+            raise CellError(f"{cell_at(feature.name, place(row), values[row])} is not a category code: 0, 1, 2, ...")
+        return values
+
+    def _refuse_doubt(self, numerals: list[tuple[Feature, Cells]]) -> None:
+        """The training file's decimal mark settles 1,234, unless this input shows signs of using the other."""
+        if self.options.decimal:
+            return
+        marks = {feature.decimal for feature, _ in numerals}
+        contradicted = {mark for mark in marks if any(f.decimal == mark and c.contradicts(mark) for f, c in numerals)}
+        for feature, cells in numerals:
+            doubtful = DOUBTFUL_POINT | DOUBTFUL_COMMA if feature.decimal in contradicted else 0
+            if (feature.decimal, self.delimiter) in ((",", ","), (".", ";")):
+                doubtful |= DOUBTFUL_POINT if feature.decimal == "," else DOUBTFUL_COMMA
+            if cells.seen & doubtful:
+                raise doubtful_number(cells.describe_first(doubtful))
+
+    def _codes(self, feature: Feature, column: pa.Array | pa.ChunkedArray, place: Place) -> Float32s:
+        """Each distinct value is looked up once."""
+        if column.type not in (pa.string(), pa.int64(), pa.bool_(), TIMESTAMP):
+            whole = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+            column = standardize(feature.name, whole, place)
+        encoded = pc.dictionary_encode(column, null_encoding="encode")
+        encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+        distinct = as_text(standardize(feature.name, encoded.dictionary, place, self._missing)).to_pylist()
+        indices = encoded.indices.to_numpy()
+        codes = np.array([text and feature.dictionary.find(text) for text in distinct], np.float32)
+        unknown = [entry for entry in np.flatnonzero(np.isnan(codes)) if distinct[entry] is not None]
+        unseen = [entry for entry in unknown if distinct[entry].lower() not in MISSING_WORDS]
+        if unseen:
+            counts = np.bincount(indices)
+            self._unseen[feature.name].update({distinct[entry]: int(counts[entry]) for entry in unseen})
+            codes[unseen] = -1 if self.schema.imported else np.nan
+        return codes.take(indices)  # type: ignore[no-any-return]
+
+    def _sparse_table(self, table: pa.Table | pa.RecordBatch) -> Matrix:
+        schema = self.schema
+        tokens = pc.list_flatten(table[FEATURES])
+        if schema.features or pa.types.is_string(tokens.type):
+            distinct = pc.unique(tokens)
+            names = [token if isinstance(token, str) else f"f{token}" for token in distinct.to_pylist()]
+            known = np.array([-1 if (at := schema.position(name)) is None else at for name in names], np.int64)
+            positions = known[np.asarray(pc.index_in(tokens, distinct))]
+            self._refuse_other_features()
+        else:
+            positions = np.asarray(tokens).astype(np.int64) - schema.first_index
+        rows = np.repeat(np.arange(table.num_rows), np.asarray(pc.list_value_length(table[VALUES])))
+        values = np.asarray(pc.list_flatten(table[VALUES]))
+        kept = (positions >= 0) & (positions < schema.n_features)
+        if not kept.all():
+            self._unknown_entries += int(np.count_nonzero(~kept))
+            rows, positions, values = rows[kept], positions[kept], values[kept]
+        return self.entries(table.num_rows, rows, positions, values)
+
+    def _refuse_other_features(self) -> None:
+        """A sparse file can hold only numbers, and only of features called fN or, in libffm, field:name."""
+        for feature in self.schema.features:
+            spelt = index_in(feature.name) is not None or ":" in feature.name
+            if not spelt or (feature.type != "numeric" and (feature.type != "categorical" or feature.categories)):
+                raise ColumnError(
+                    f"A LIBSVM or libffm file cannot hold the {feature.type} feature {quote(feature.name)}: index N is "
+                    "the numeric feature fN. Send a table with named columns."
+                )
+
+
+def _shifted(place: Place, start: int) -> Place:
+    return lambda row: place(start + row)
+
+
+def _all_true_or_false(cells: Cells) -> bool:
+    words = cells.words[0]
+    return not cells.n_numbers and 0 < len(words) < 7 and {w.lower() for w in words.to_pylist()} <= {"true", "false"}
+
+
+def stack(schema: FeatureSchema, parts: Sequence[Matrix]) -> Matrix:
+    """The rows of batches from one input, together."""
+    if len(parts) == 1:
+        return parts[0]
+    sparse = [part for part in parts if isinstance(part, SparseMatrix)]
+    if not sparse:
+        matrix = np.empty((sum(part.shape[0] for part in parts), schema.n_features), np.float32, "F")
+        return np.concatenate(parts, out=matrix) if parts else matrix
+    lengths = np.concatenate([[0], *(np.diff(part.row_starts) for part in sparse)])
+    features, values = np.concatenate([p.features for p in sparse]), np.concatenate([p.values for p in sparse])
+    return SparseMatrix(np.cumsum(lengths), features, values, schema.n_features)
