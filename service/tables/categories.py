@@ -48,7 +48,9 @@ def _number(text: str) -> int | float | None:
 class Dictionary:
     """Finds a value's code by its spelling or, failing that, by the number, boolean or date that it spells."""
 
-    def __init__(self, names: Sequence[str], decimal: DecimalMark | None = None, order: DateOrder | None = None) -> None:
+    def __init__(
+        self, names: Sequence[str], decimal: DecimalMark | None = None, order: DateOrder | None = None
+    ) -> None:
         self.codes = {name: code for code, name in enumerate(names)}
         self._decimal, self._order = decimal, order
 

@@ -197,4 +197,6 @@ def doubtful_number(cell: str) -> AmbiguousFileError:
 
 
 def doubtful_date(cell: str) -> AmbiguousFileError:
-    return AmbiguousFileError(f"{cell} could have the day or the month first. Set `date_order=dmy` or `date_order=mdy`.")
+    return AmbiguousFileError(
+        f"{cell} could have the day or the month first. Set `date_order=dmy` or `date_order=mdy`."
+    )

@@ -52,7 +52,9 @@ class Encoder:
             for name, counts in self._unseen.items()
         ]
         if self._unknown_entries:
-            warnings.append(f"Entries of features that the model does not have were ignored: {self._unknown_entries:,}.")
+            warnings.append(
+                f"Entries of features that the model does not have were ignored: {self._unknown_entries:,}."
+            )
         return warnings
 
     def table(self, table: pa.Table | pa.RecordBatch, first_row: int = 0) -> Matrix:
@@ -99,7 +101,10 @@ class Encoder:
         if not (keys[1:] > keys[:-1]).all():
             keys, merged = np.unique(keys, return_inverse=True)
             largest = np.finfo(np.float32).max
-            positions, values = keys % n_features, np.bincount(merged, values).clip(-largest, largest).astype(np.float32)
+            positions, values = (
+                keys % n_features,
+                np.bincount(merged, values).clip(-largest, largest).astype(np.float32),
+            )
         row_starts = np.searchsorted(keys, np.arange(n_rows + 1) * n_features)
         return SparseMatrix(row_starts, positions.astype(np.int32), np.require(values, np.float32, "W"), n_features)
 

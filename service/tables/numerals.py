@@ -174,7 +174,9 @@ def _parse_digits(text: UInt8s, start: int, end: int) -> tuple[int, float, int]:
                     break
             if separators == 0:
                 head, first_separator = run, int(byte)
-            elif last_separator != first_separator or not (run == 3 or (run == 2 and byte == first_separator == _COMMA)):
+            elif last_separator != first_separator or not (
+                run == 3 or (run == 2 and byte == first_separator == _COMMA)
+            ):
                 return WORD, np.nan, at
             separators, last_separator, run = separators + 1, int(byte), 0
         at = after
@@ -186,7 +188,7 @@ def _parse_digits(text: UInt8s, start: int, end: int) -> tuple[int, float, int]:
     could_be_groups = (head >= 1) & (head <= 3) & ~zero_first
     if separators == 0:
         flags |= LEADING_ZERO * (zero_first & (run > 1))
-    elif (last_separator == _DOT or last_separator == _COMMA) and (separators == 1 or last_separator != first_separator):
+    elif last_separator in (_DOT, _COMMA) and (separators == 1 or last_separator != first_separator):
         if separators > 1 and not could_be_groups:
             return WORD, np.nan, at
         exponent -= run

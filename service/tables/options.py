@@ -1,6 +1,7 @@
 """What a caller can say about a file, and the limits within which it is read."""
 
 import codecs
+import re
 from email.message import Message
 from pathlib import PurePosixPath
 from typing import Literal, Self
@@ -22,7 +23,9 @@ class ReadOptions(BaseModel):
 
     format: Format | None = Field(None, description="Default: from the content type, file name or first bytes; or csv.")
     encoding: str | None = Field(None, description="Of text files, such as cp1252. Default: the charset, or UTF-8.")
-    delimiter: Literal[",", ";", "|", "tab", "\t"] | None = Field(None, description="What separates the cells of a CSV.")
+    delimiter: Literal[",", ";", "|", "tab", "\t"] | None = Field(
+        None, description="What separates the cells of a CSV."
+    )
     decimal: DecimalMark | None = Field(None, description="The decimal mark, which settles 1,234 and 1.234.")
     date_order: DateOrder | None = Field(None, description="Day or month first, which settles 01/02/2024.")
     header: bool | None = Field(None, description="Whether the first row has names. If not: column_1, column_2, ...")
@@ -103,10 +106,12 @@ _BY_SUFFIX: dict[str, Format] = {
     ".libffm": "libffm",
     ".ffm": "libffm",
 }
+_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
+_JSON_LINES = re.compile(rb"(\xef\xbb\xbf)?\s*\{.*\}\s*\n\{")
 
 
 def choose_format(options: ReadOptions, content_type: str | None, file_name: str | None, first_bytes: bytes) -> Format:
-    """The `format` option; else what magic bytes, content type or file name say, in that order; else csv."""
+    """The `format` option; else what magic bytes, content type or file name say, in that order; else JSON or csv."""
     media_type = (content_type or "").partition(";")[0].strip().lower()
     suffix = PurePosixPath((file_name or "").lower().removesuffix(".gz")).suffix
     return (
@@ -114,5 +119,6 @@ def choose_format(options: ReadOptions, content_type: str | None, file_name: str
         or next((format for magic, format in _BY_MAGIC.items() if first_bytes.startswith(magic)), None)
         or _BY_CONTENT_TYPE.get(media_type)
         or _BY_SUFFIX.get(suffix)
+        or ("jsonl" if _JSON_LINES.match(first_bytes) else "json" if _JSON.match(first_bytes) else None)
         or "csv"
     )

@@ -113,9 +113,17 @@ class FeatureSchema(BaseModel):
 
     def position(self, name: str) -> int | None:
         """Where the feature of exactly this name is."""
-        if self.n_indexed and (number := index_in(name)) is not None and 0 <= number - self.first_index < self.n_indexed:
+        if (
+            self.n_indexed
+            and (number := index_in(name)) is not None
+            and 0 <= number - self.first_index < self.n_indexed
+        ):
             return number - self.first_index
         return self._listed.get(name)
+
+    def has(self, name: str) -> bool:
+        folded = _fold(name)
+        return folded in self._folded or self.position(folded) is not None
 
     def match(self, columns: Sequence[str], absent_is_missing: bool, subject: str = "The table") -> dict[int, int]:
         """For each feature's position, which of `columns` holds it. Case and outer spaces are forgiven."""

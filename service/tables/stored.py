@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-FEATURES, VALUES, FIELDS = "features", "values", "fields"
+LABEL, QID, FEATURES, VALUES, FIELDS = "label", "qid", "features", "values", "fields"
 TIMESTAMP = pa.timestamp("us", "UTC")
 
 _PREVIEWED_ENTRIES = 100

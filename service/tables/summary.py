@@ -30,6 +30,7 @@ class Understood(BaseModel):
     encoding: str | None = None
     delimiter: str | None = None
     sheet: str | None = None
+    other_sheets: list[str] = []
     header: bool | None = None
     skipped_rows: int = Field(0, description="Title and blank rows above the table.")
     skipped_footer: int = 0

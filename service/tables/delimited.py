@@ -1,0 +1,195 @@
+"""CSV in any dialect, read strictly as text."""
+
+import csv
+import io
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+from clevercsv.detect import Detector
+
+from engine.arrays import UInt8s
+from engine.jit import index, inline, kernel
+from service.tables import source as sources
+from service.tables.errors import UnreadableFileError
+from service.tables.layout import HEAD_ROWS, TextBlock, find_layout
+from service.tables.source import Block, Source, after_last_line, count_lines
+
+_DELIMITERS = ",;\t|"
+_QUOTE, _SPACE, _FEED, _RETURN = b'" \n\r'
+_HEAD_BYTES = 1 << 16
+_BYTES_PER_COLUMN = 1 << 13  # wide files get larger blocks, since each column of a block has a fixed cost
+
+csv.field_size_limit(2**31 - 1)  # the limit on a line's length does this job
+
+
+class DelimitedTable:
+    def __init__(self, source: Source, is_feature: Callable[[str], bool] | None = None) -> None:
+        self._source = source
+        self._delimiter = source.understood.delimiter = _find_delimiter(source)
+        head: list[tuple[int, list[str]]] = []
+        wanted = HEAD_ROWS + (source.options.skip_rows or 0)
+        for block in source.blocks(_HEAD_BYTES, self._cut):
+            first_line = block.text[: block.text.find(b"\n")]
+            if b'"' not in first_line and b"\r" not in first_line[:-1]:  # refused before it is split
+                source.check_width(first_line.count(self._delimiter.encode()) + 1)
+            head += islice(self._records(block), wanted - len(head))
+            if len(head) == wanted or (len(head) > wanted - HEAD_ROWS + 4 and len(head) * len(head[-1][1]) > 10_000):
+                break
+        self.names, first_row = find_layout([cells for _, cells in head], source, is_feature)
+        self._first_line = head[first_row][0] if first_row < len(head) else None
+        # In a file of one column, a blank line is how a missing value is written.
+        self._keeps_blank_lines = is_feature is not None and len(self.names) == 1
+
+    def parts(self) -> Iterator[Callable[[], TextBlock]]:
+        if self._first_line is None:
+            return
+        size = sources.BLOCK_BYTES * min(4, 1 + len(self.names) * _BYTES_PER_COLUMN // (4 << 20))
+        footer = self._source.understood.skipped_footer = self._source.options.skip_footer or 0
+        held: Block | None = None
+        for block in self._source.blocks(size, self._cut):
+            if block.first_line + block.n_lines <= self._first_line:
+                continue
+            block = _without_first_lines(block, self._first_line - block.first_line)
+            if held and footer and (block.n_lines <= footer or not block.text.strip()):
+                block = Block(held.text + block.text, held.first_line, held.n_lines + block.n_lines)
+            elif held:
+                yield partial(self._parse, held)
+            held = block
+        if held and (last := self._without_footer(held, footer)).text:
+            yield partial(self._parse, last)
+
+    def _without_footer(self, block: Block, n_rows: int) -> Block:
+        if not n_rows and not self._keeps_blank_lines:
+            return block
+        lines = block.text.splitlines(keepends=True)
+        padding = f" \t\r\n{self._delimiter}".encode()
+        while lines and (n_rows or not lines[-1].strip()):
+            n_rows -= bool(lines.pop().strip(padding))
+        return Block(bytearray().join(lines), block.first_line, len(lines))
+
+    def _cut(self, text: bytearray, first_line: int) -> int:
+        if b'"' not in text:
+            return after_last_line(text)
+        end, stray = _last_record_end(np.frombuffer(text, np.uint8), ord(self._delimiter))
+        if stray >= 0:
+            raise UnreadableFileError(
+                f"A quote that opens in line {first_line + count_lines(text[:stray])} closes in the middle of a cell. "
+                'Put the whole cell in quotes, and write a quote inside it as "".'
+            )
+        return end
+
+    def _records(self, block: Block) -> Iterator[tuple[int, list[str]]]:
+        """Rows with their line numbers. Too slow for anything but the head of a file, and messages."""
+        reader = csv.reader(io.StringIO(block.text.decode(), newline=""), delimiter=self._delimiter)
+        line = block.first_line
+        for cells in reader:
+            yield line, cells
+            line = block.first_line + reader.line_num
+
+    def _parse(self, block: Block) -> TextBlock:
+        width = len(self.names)
+        keys = [str(column) for column in range(width)]
+        padding = f" \t\u00a0{self._delimiter}"
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(block.text),
+                pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(block.text) + 1),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self._delimiter,
+                    newlines_in_values=True,
+                    ignore_empty_lines=not self._keeps_blank_lines,
+                    invalid_row_handler=lambda row: "error" if row.text.strip(padding) else "skip",
+                ),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
+            )
+        except pa.ArrowInvalid:
+            raise self._ragged(block) from None
+
+        @cache
+        def lines() -> list[int]:
+            return [line for line, cells in self._records(block) if (len(cells) or self._keeps_blank_lines) == width]
+
+        def place(row: int) -> str:
+            return f"line {block.first_line + row if n_rows == block.n_lines else lines()[row]}"
+
+        n_rows = table.num_rows
+        columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+        return TextBlock(columns, n_rows, place)
+
+    def _ragged(self, block: Block) -> UnreadableFileError:
+        width = len(self.names)
+        ragged = ((line, cells) for line, cells in self._records(block) if len(cells) != width)
+        first = next(ragged, (block.first_line, []))
+        line, cells = first if "".join(first[1]).strip() else next((r for r in ragged if "".join(r[1]).strip()), first)
+        return UnreadableFileError(
+            f"The row in line {line} has {len(cells):,} cells where the table has {width:,} columns, with "
+            f"{self._delimiter!r} as the `delimiter`. Correct the row, quoting any cell that holds the delimiter; "
+            "or set `skip_rows` or `skip_footer` for lines above or below the table."
+        )
+
+
+def _find_delimiter(source: Source) -> str:
+    if source.options.delimiter:
+        return source.options.delimiter.replace("tab", "\t")
+    skipped = source.options.skip_rows or 0
+    start = next(source.text(_HEAD_BYTES * (16 if skipped else 1)), b"").decode()
+    lines = [line for line in start.splitlines()[skipped : skipped + 100] if line.strip()][:16]
+    sample = "\n".join(lines)[: _HEAD_BYTES // 8]
+    present = [delimiter for delimiter in _DELIMITERS if delimiter in sample]
+    if len(present) < 2:
+        return present[0] if present else ","
+    dialect = Detector().detect(sample, delimiters=present)
+    return (dialect and dialect.delimiter) or present[0]
+
+
+def _without_first_lines(block: Block, n_lines: int) -> Block:
+    if n_lines <= 0:
+        return block
+    lines = io.TextIOWrapper(io.BytesIO(block.text), "latin-1", newline="")  # one character a byte, any line end
+    start = sum(map(len, islice(lines, n_lines)))
+    return Block(block.text[start:], block.first_line + n_lines, block.n_lines - n_lines)
+
+
+@kernel
+def _last_record_end(text: UInt8s, delimiter: int) -> tuple[int, int]:
+    """Where the last line end outside quotes is, and where a quote opens that swallows other cells by mistake, or -1.
+
+    Arrow honours a quote only as a cell's first character, so one that follows spaces is moved there.
+    """
+    record_end = cell_start = at = 0
+    only_spaces = True
+    while at < len(text):
+        byte = text[index(at)]
+        at += 1
+        if _ends_cell(byte, delimiter):
+            cell_start, only_spaces = at, True
+            if byte == _FEED or (byte == _RETURN and at < len(text)):
+                record_end = at
+        elif byte == _QUOTE and only_spaces:
+            text[index(at - 1)] = _SPACE
+            text[index(cell_start)] = _QUOTE
+            only_spaces = swallows = False
+            while at < len(text):
+                byte = text[index(at)]
+                at += 1
+                swallows |= _ends_cell(byte, delimiter)
+                if byte == _QUOTE:
+                    if at == len(text) or text[index(at)] != _QUOTE:
+                        break
+                    at += 1
+            while at < len(text) and text[index(at)] == _SPACE:
+                at += 1
+            if swallows and at < len(text) and not _ends_cell(text[index(at)], delimiter):
+                return record_end, cell_start
+        elif byte != _SPACE:
+            only_spaces = False
+    return record_end, -1
+
+
+@inline
+def _ends_cell(byte: int, delimiter: int) -> bool:
+    return (byte == delimiter) | (byte == _FEED) | (byte == _RETURN)

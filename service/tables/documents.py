@@ -1,0 +1,140 @@
+"""JSON and JSON Lines."""
+
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from engine.arrays import UInt8s
+from engine.jit import kernel
+from service.tables.errors import LimitError, Place, UnreadableFileError, quote, rows_from
+from service.tables.layout import TextBlock
+from service.tables.numerals import read_only_bytes
+from service.tables.options import Limits
+from service.tables.source import Source
+from service.tables.typed import from_values
+
+_ROWS_PER_BLOCK = 1 << 15
+_QUOTE, _BACKSLASH, _OPEN_ARRAY, _CLOSE_ARRAY, _OPEN_OBJECT, _CLOSE_OBJECT = b'"\\[]{}'
+_FORMS = 'Send [{"name": value, ...}, ...], {"rows": [...]}, or {"name": [values], ...}.'
+
+
+def parse_json(text: bytes | bytearray, limits: Limits, line: int = 1) -> Any:
+    """UTF-8 JSON within the depth limit, starting in the given line of its file."""
+    _check_depth(text, limits)
+    return _load(text, line)
+
+
+def _check_depth(text: bytes | bytearray, limits: Limits) -> None:
+    limit = limits.max_json_depth
+    shallow = len(text) < 4096 and text.count(b"[") + text.count(b"{") <= limit  # quicker than calling a kernel
+    if not shallow and _depth(read_only_bytes(text)) > limit:
+        raise LimitError.past("The nesting of the JSON", "max_json_depth", limit, "Send flat rows")
+
+
+def _load(text: bytes | bytearray, line: int) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        raise UnreadableFileError(
+            f"The JSON is not valid in line {line + error.lineno - 1}, column {error.colno}: {error.msg}. Write null "
+            "for NaN; for one object a line, set `format=jsonl`."
+        ) from None
+
+
+@kernel
+def _depth(text: UInt8s) -> int:
+    depth = deepest = 0
+    in_string = escaped = False
+    for byte in text:
+        if in_string:
+            in_string = escaped or byte != _QUOTE
+            escaped = not escaped and byte == _BACKSLASH
+        elif byte == _QUOTE:
+            in_string = True
+        else:
+            depth += (byte == _OPEN_ARRAY) + (byte == _OPEN_OBJECT) - (byte == _CLOSE_ARRAY) - (byte == _CLOSE_OBJECT)
+            deepest = max(deepest, depth)
+    return deepest
+
+
+def read_rows(source: Source) -> Iterator[tuple[list[Any], Place]]:
+    """Batches of rows, each row as JSON gave it."""
+    if source.format == "jsonl":
+        for block in source.blocks():
+            _check_depth(block.text, source.limits)
+            lines = [
+                (line, text) for line, text in enumerate(block.text.splitlines(), block.first_line) if text.strip()
+            ]
+            yield [_load(text, line) for line, text in lines], partial(_line, [line for line, _ in lines])
+        return
+    text = bytearray()
+    for chunk in source.text():
+        text += chunk
+        source.check_document(len(text))
+    rows = _rows_of(parse_json(text, source.limits))
+    for start in range(0, len(rows), _ROWS_PER_BLOCK):
+        yield rows[start : start + _ROWS_PER_BLOCK], rows_from(start)
+
+
+def _line(lines: list[int], row: int) -> str:
+    return f"line {lines[row]}"
+
+
+def _rows_of(document: Any) -> list[Any]:
+    """Rows from a list of them, or from the forms that pandas writes."""
+    match document:
+        case list():
+            return document
+        case {"columns": list(names), **rest} if isinstance(rows := rest.get("data", rest.get("rows")), list):
+            if len({name for name in names if isinstance(name, str)}) != len(names):
+                raise UnreadableFileError("`columns` must be a list of distinct names.")
+            for number, row in enumerate(rows):
+                if not isinstance(row, list) or len(row) != len(names):
+                    raise UnreadableFileError(f"Row {number + 1} must be an array with a value for each of `columns`.")
+            return [dict(zip(names, row, strict=True)) for row in rows]
+        case {"rows": list(rows)} | {"data": list(rows)} if not rows or isinstance(rows[0], dict | list):
+            return rows
+        case dict() if all(isinstance(column, list) for column in document.values()):
+            if len(set(map(len, document.values()))) > 1:
+                raise UnreadableFileError("The columns differ in length. Give each a value, or null, for every row.")
+            return [dict(zip(document, row, strict=True)) for row in zip(*document.values(), strict=True)]
+    raise UnreadableFileError(f"The JSON is not a table. {_FORMS}")
+
+
+def text_column(name: str, values: Sequence[Any], place: Place) -> pa.StringArray:
+    """Values from JSON or a workbook as text, so that their column is typed as a CSV's is."""
+    column = from_values(name, values, place)
+    text = column.cast(pa.string())
+    if pa.types.is_floating(column.type):  # a further zero shows that 1.234 has no thousands separator
+        return pc.replace_substring_regex(text, r"^(-?[1-9]\d?\d?\.\d\d\d)$", r"\10")
+    return text
+
+
+class JsonTable:
+    """An absent key is a missing value."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._keys: dict[str, None] = {}
+        self.names: list[str] = []
+
+    def parts(self) -> Iterator[Callable[[], TextBlock]]:
+        for rows, place in read_rows(self._source):
+            for number, row in enumerate(rows):
+                if not isinstance(row, dict):
+                    raise UnreadableFileError(f"{place(number).capitalize()} is {quote(row)}, not an object. {_FORMS}")
+            self._keys.update(dict.fromkeys(chain.from_iterable(rows)))
+            self._source.check_width(len(self._keys))
+            self._source.check_unpacked(len(rows) * len(self._keys) * 4)
+            self.names = [unicodedata.normalize("NFC", key.strip()) for key in self._keys]
+            yield partial(_to_block, list(self._keys), rows, place)
+
+
+def _to_block(keys: list[str], rows: list[dict[str, Any]], place: Place) -> TextBlock:
+    return TextBlock([text_column(key, [row.get(key) for row in rows], place) for key in keys], len(rows), place)
