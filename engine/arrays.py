@@ -1,7 +1,11 @@
 """Short names for the array types that the engine passes around."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+
+CACHE_LINE = 64
 
 Bools = NDArray[np.bool_]
 UInt8s = NDArray[np.uint8]
@@ -13,3 +17,19 @@ Int32s = NDArray[np.int32]
 Int64s = NDArray[np.int64]
 Float32s = NDArray[np.float32]
 Float64s = NDArray[np.float64]
+
+Records = NDArray[Any]
+"""An array of a structured type. In a kernel, `records[i].field` reads and writes in place."""
+Record = Any
+
+
+def aligned_zeros(count: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that start on a cache line. Memory is committed only where it is first written."""
+    size = count * np.dtype(dtype).itemsize
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + size].view(dtype)
+
+
+def record_type(**fields: DTypeLike) -> np.dtype[Any]:
+    return np.dtype(list(fields.items()), align=True)

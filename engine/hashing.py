@@ -1,5 +1,6 @@
 """Random draws as hashes, so that they depend on what is drawn for and never on order, threads or process."""
 
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,14 @@ from engine.jit import inline
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+
+
+class Stream(IntEnum):
+    """What is being drawn. Each purpose has its own stream."""
+
+    CUTS = 1
+    ROWS = 2
+    COLUMNS = 3
 
 
 @inline
@@ -26,7 +35,7 @@ def uniform(key: Any, number: Any) -> Any:
 
 
 def derive_key(seed: int, *numbers: int) -> np.uint64:
-    """The key of the stream for one purpose, such as (seed, ROWS, tree)."""
+    """The key of the stream for one purpose, such as (seed, Stream.ROWS, tree)."""
     key = np.uint64(seed % 2**64)
     with np.errstate(over="ignore"):
         for number in numbers:

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from engine.arrays import Int8s
 from engine.errors import ParameterError
 
 GROWER = "grow_quantile_histmaker"
@@ -142,6 +144,12 @@ class TreeParams(CommonParams):
     tree_method: Literal["hist", "auto"] = _declare("hist", "Both mean the histogram method.")
     sparse_threshold: float = _declare(0.2, "Accepted from XGBoost configurations; has no effect.", ge=0, le=1)
     enable_categorical: bool = _declare(True, "Accepted from XGBoost configurations; categories are always on.")
+
+    def directions(self, n_features: int) -> Int8s:
+        """Each feature's monotone constraint. Column names must have been turned into positions by now."""
+        directions = np.zeros(n_features, np.int8)
+        directions[: len(self.monotone_constraints)] = self.monotone_constraints
+        return directions
 
     @model_validator(mode="after")
     def _check_updaters(self) -> Self:

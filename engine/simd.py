@@ -129,3 +129,18 @@ for _symbol, _llvm_name in {
     operator.xor: "xor",
 }.items():
     _define_operator(_symbol, _llvm_name)
+
+
+@instruction
+def lane(_: Any, vector: Any, number: Any) -> Typed:
+    return vector.dtype(vector, number), lambda _context, builder, _types, pair: builder.extract_element(*pair)
+
+
+@instruction
+def pair(_: Any, first: Any, second: Any) -> Typed:
+    """A vector of two lanes."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.insert_element(broadcast(builder, arguments[0], 2), arguments[1], _INT32(1))
+
+    return Vector(first, 2)(first, first), emit

@@ -52,9 +52,9 @@ def train(
         raise ParameterError("Early stopping needs rows to judge by. Set `validation`.")
     deadline = time.monotonic() + (schedule.time_limit_seconds or math.inf)
     objective, metrics = make_objective(params), make_metrics(params)
-    objective.check(examples.targets)
-    if validation is not None:
-        objective.check(validation.targets)
+    for part in filter(None, [examples, validation]):
+        for check in [objective.check, *(metric.check for metric in metrics)]:
+            check(part.targets)
 
     with Team(min(threads, params.nthread) if params.nthread > 0 else threads) as team:
         learner = TreeLearner(params, objective, examples, validation, base_model, team)
@@ -65,9 +65,9 @@ def train(
             learner.boost()
             finished = rounds_run == schedule.rounds or time.monotonic() >= deadline
             if validation is not None or finished:
-                for part, scores in learner.evaluate(metrics).items():
+                for rows, scores in learner.evaluate(metrics).items():
                     for name, score in scores.items():
-                        history.setdefault(part, {}).setdefault(name, []).append(score)
+                        history.setdefault(rows, {}).setdefault(name, []).append(score)
             if validation is None or not (schedule.early_stopping_rounds or schedule.time_limit_seconds):
                 best_round = rounds_run
             elif (loss := _latest_loss(history, metrics[-1])) < best_loss or not best_round:

@@ -1,0 +1,1 @@
+"""Speed beside the peers. Run `make bench`, with nothing else on the machine."""

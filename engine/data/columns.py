@@ -1,0 +1,58 @@
+"""Dense and sparse matrices, seen alike as one run of values for each feature."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from engine.arrays import Float32s, Int32s, Int64s, UInt32s
+from engine.data.matrix import Matrix, SparseMatrix
+from engine.jit import index, kernel
+
+
+class Columns(NamedTuple):
+    """Feature f holds `values[starts[f] + i * step]` for i below `lengths[f]`."""
+
+    values: Float32s
+    starts: Int64s  # (n_features,)
+    lengths: Int64s  # (n_features,)
+    step: int
+    rows: UInt32s  # the row of each value, rising within a feature; empty if dense
+    n_rows: int
+    is_sparse: bool
+
+    def of(self, feature: int) -> Float32s:
+        return self.values[self.starts[feature] :: self.step][: self.lengths[feature]]
+
+
+def by_column(matrix: Matrix) -> Columns:
+    n_rows, n_features = matrix.shape
+    if isinstance(matrix, SparseMatrix):
+        lengths = np.bincount(matrix.features, minlength=n_features)
+        starts = lengths.cumsum() - lengths
+        values, rows = np.empty(len(matrix.values), np.float32), np.empty(len(matrix.values), np.uint32)
+        _transpose(*(_read_only(array) for array in matrix[:3]), starts.copy(), values, rows)
+        return Columns(_read_only(values), starts, lengths, 1, rows, n_rows, True)
+    order, gap, step = ("F", n_rows, 1) if matrix.flags.f_contiguous else ("C", 1, n_features)
+    values = _read_only(matrix.ravel(order))
+    starts, lengths = np.arange(n_features) * gap, np.full(n_features, n_rows)
+    return Columns(values, starts, lengths, step, np.empty(0, np.uint32), n_rows, False)
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """numba compiles a kernel again for each mix of writable and read-only arrays."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+@kernel
+def _transpose(
+    row_starts: Int64s, features: Int32s, values: Float32s, cursors: Int64s, out: Float32s, rows: UInt32s
+) -> None:
+    for row in range(len(row_starts) - 1):
+        for entry in range(row_starts[row], row_starts[row + 1]):
+            feature = index(features[index(entry)])
+            place = index(cursors[feature])
+            cursors[feature] += 1
+            out[place] = values[index(entry)]
+            rows[place] = row

@@ -1,0 +1,1 @@
+"""Drawing the rows that a tree learns from."""

@@ -1,0 +1,69 @@
+"""Which columns a tree, a level and a node may split on."""
+
+from engine.arrays import Bools, Int32s, Records
+from engine.hashing import mix, uniform
+from engine.jit import inline, subroutine
+from engine.tree.state import NONE, Rules
+
+
+@inline
+def _quota(size: int, share: float) -> int:
+    return max(1, int(share * size + 1e-9))  # 0.29 * 100 is 28.999...
+
+
+@inline
+def _is_drawn(key: int, column: int, wanted: int, remaining: int) -> bool:
+    """Going through a list in order, this draws exactly `wanted` of it, each subset as likely as any other."""
+    return uniform(key, column) * remaining < wanted  # type: ignore[no-any-return]
+
+
+@subroutine
+def draw_tree_columns(key: int, share: float, stripes: Records, live: Int32s, live_counts: Int32s) -> None:
+    wanted = _quota(len(live), share)
+    for number, stripe in enumerate(stripes):
+        count = 0
+        for column in range(stripe.first_column, stripe.first_column + stripe.n_columns):
+            if share == 1 or _is_drawn(key, column, wanted, len(live) - column):
+                live[stripe.first_column + count] = column
+                count += 1
+                wanted -= 1
+        live_counts[number] = count
+
+
+@subroutine
+def mark_allowed(
+    nodes: Records, number: int, rules: Rules, stripes: Records, live: Int32s, live_counts: Int32s, allowed: Bools
+) -> None:
+    """Narrow the tree's columns, `live`, to the node's."""
+    constrained = len(rules.groups) > 0 and number > 0
+    for column in range(len(allowed)):
+        allowed[column] = not constrained
+    if constrained:
+        _allow_interactions(nodes, number, rules.groups, allowed)
+
+    node = nodes[number]
+    level_key = mix(~nodes[0].key, node.depth)
+    in_tree = _quota(len(live), rules.colsample_bytree)
+    in_level = level_wanted = _quota(in_tree, rules.colsample_bylevel)
+    node_wanted = _quota(in_level, rules.colsample_bynode)
+    for position, stripe in enumerate(stripes):
+        for column in live[stripe.first_column : stripe.first_column + live_counts[position]]:
+            for_level = _is_drawn(level_key, column, level_wanted, in_tree)
+            for_node = for_level & _is_drawn(mix(node.key, 2), column, node_wanted, in_level)
+            allowed[column] &= for_node
+            in_tree, in_level = in_tree - 1, in_level - for_level
+            level_wanted, node_wanted = level_wanted - for_level, node_wanted - for_node
+
+
+@subroutine
+def _allow_interactions(nodes: Records, number: int, groups: Bools, allowed: Bools) -> None:
+    """The columns on the path from the root, and every group that holds them all."""
+    for group in range(len(groups)):
+        holds_path, above = True, nodes[number].parent
+        while above != NONE:
+            holds_path &= groups[group, nodes[above].column]
+            allowed[nodes[above].column] = True
+            above = nodes[above].parent
+        if holds_path:
+            for column in range(len(allowed)):
+                allowed[column] |= groups[group, column]

@@ -1,0 +1,157 @@
+"""Summing gradients by bin, one stripe at a time. `cells` always starts at the stripe's first cell."""
+
+from typing import Any
+
+import numpy as np
+
+from engine.arrays import Int32s, Int64s, Record, Records, UInt8s, UInt16s, UInt32s
+from engine.data.binning import RowBins
+from engine.data.layout import NARROW, SPARSE, STRIPE_BYTES
+from engine.jit import index, inline, subroutine
+from engine.simd import load, pair, prefetch, store
+from engine.tree.quantise import PACKED_ROWS, unpack
+
+LOOK_AHEAD = 24
+"""Rows are prefetched this far ahead, so a list of rows must be followed by as many readable entries."""
+
+_PACKED_STRIDE = 264  # not 256: columns with few bins would all compete for the same cache sets
+PACKED_CELLS = STRIPE_BYTES * _PACKED_STRIDE
+COPY, ADD, SUBTRACT, CLEAR = 0, 1, 2, 3
+
+
+@subroutine
+def combine(action: int, stripe: Record, columns: Records, live: Int32s, source: Int64s, cells: Int64s) -> None:
+    """Apply `source` to the live columns' cells. What the other cells then hold is of no interest."""
+    whole_stripe = 4 * len(live) >= stripe.n_columns
+    for run in range(1 if whole_stripe else len(live)):
+        column = columns[live[run]]
+        start = 0 if whole_stripe else 2 * (column.first_cell - stripe.first_cell)
+        into, given = cells[start:], source[start:]
+        size = 2 * (stripe.n_cells if whole_stripe else column.n_cells)
+        if action == CLEAR:
+            for cell in range(size):
+                into[cell] = 0
+        elif action == SUBTRACT:
+            for cell in range(size):
+                into[cell] -= given[cell]
+        else:
+            for cell in range(size):
+                into[cell] = given[cell] + (into[cell] if action == ADD else 0)
+
+
+@subroutine
+def add_rows(
+    bins: RowBins,
+    stripe: Record,
+    columns: Records,
+    live: Int32s,
+    order: UInt32s,
+    n_rows: int,
+    quantised: Int64s,
+    packed: bool,
+    packed_cells: Int64s,
+    offsets: Int64s,
+    cells: Int64s,
+) -> None:
+    """Add the first `n_rows` rows of `order`, by whichever loop suits the stripe and the node."""
+    if stripe.storage == SPARSE:
+        starts = bins.sparse_starts[stripe.place * bins.n_rows :]
+        _add_sparse(starts, bins.sparse_cells, order, n_rows, quantised, packed, cells)
+        return
+    origin = stripe.place * bins.n_rows
+    repays_unpacking = n_rows * stripe.n_columns >= 2 * stripe.n_cells and 2 * len(live) > stripe.n_columns
+    if stripe.storage == NARROW and packed and repays_unpacking:
+        for first in range(0, n_rows, PACKED_ROWS):
+            count = min(PACKED_ROWS, n_rows - first)
+            words = (stripe.n_columns + 3) // 4
+            _add_packed(bins.narrow[origin:], stripe.row_bytes, words, order[first:], count, quantised, packed_cells)
+            _drain(packed_cells, columns[stripe.first_column : stripe.first_column + stripe.n_columns], cells)
+        return
+    for number in range(len(live)):
+        offsets[0, number] = live[number] - stripe.first_column
+        offsets[1, number] = 2 * (columns[live[number]].first_cell - stripe.first_cell)
+    places, firsts = offsets[0, : len(live)], offsets[1]
+    if stripe.storage == NARROW:
+        _add_dense(bins.narrow[origin:], stripe.row_bytes, places, firsts, order, n_rows, quantised, packed, cells)
+    else:
+        codes = bins.wide[origin // 2 :]
+        _add_dense(codes, stripe.row_bytes // 2, places, firsts, order, n_rows, quantised, packed, cells)
+
+
+@inline
+def _pair_of(quantised: Int64s, packed: bool, row: int) -> Any:
+    if packed:
+        gradient, hessian = unpack(quantised[index(row)])
+        return pair(gradient, hessian)
+    return load(quantised, 2 * row, 2)
+
+
+@subroutine
+def _add_packed(
+    codes: UInt8s, step: int, words: int, order: UInt32s, n_rows: int, quantised: Int64s, packed_cells: Int64s
+) -> None:
+    for position in range(n_rows):
+        coming = np.int64(order[index(position + LOOK_AHEAD)])
+        prefetch(codes, coming * step)
+        prefetch(codes, coming * step + step - 1)
+        prefetch(quantised, coming)
+        row = np.int64(order[index(position)])
+        word = quantised[index(row)]
+        # Constant bounds let the compiler unroll both loops, with every cell offset in the instruction itself.
+        for group in range(STRIPE_BYTES // 4):
+            if group == words:
+                break
+            for column in range(4 * group, 4 * group + 4):
+                packed_cells[index(column * _PACKED_STRIDE + codes[index(row * step + column)])] += word
+
+
+@subroutine
+def _drain(packed_cells: Int64s, columns: Records, cells: Int64s) -> None:
+    """Move packed sums into `cells`. The padding after a stripe's last column only ever fills bin 0."""
+    for number in range(len(columns)):
+        words = packed_cells[number * _PACKED_STRIDE :]
+        into = cells[2 * (columns[number].first_cell - columns[0].first_cell) :]
+        for cell in range(columns[number].n_cells):
+            gradient, hessian = unpack(words[cell])
+            words[cell] = 0
+            into[index(2 * cell)] += gradient
+            into[index(2 * cell + 1)] += hessian
+    for number in range(len(columns), STRIPE_BYTES):
+        packed_cells[number * _PACKED_STRIDE] = 0
+
+
+@subroutine
+def _add_dense(
+    codes: UInt8s | UInt16s,
+    step: int,
+    places: Int64s,
+    firsts: Int64s,
+    order: UInt32s,
+    n_rows: int,
+    quantised: Int64s,
+    packed: bool,
+    cells: Int64s,
+) -> None:
+    for position in range(n_rows):
+        coming = np.int64(order[index(position + LOOK_AHEAD)])
+        prefetch(codes, coming * step)
+        prefetch(quantised, coming if packed else 2 * coming)
+        row = np.int64(order[index(position)])
+        sums = _pair_of(quantised, packed, row)
+        for column in range(len(places)):
+            cell = firsts[column] + 2 * np.int64(codes[index(row * step + places[column])])
+            store(cells, cell, load(cells, cell, 2) + sums)
+
+
+@subroutine
+def _add_sparse(
+    starts: Int64s, entries: UInt32s, order: UInt32s, n_rows: int, quantised: Int64s, packed: bool, cells: Int64s
+) -> None:
+    for position in range(n_rows):
+        prefetch(starts, order[index(position + LOOK_AHEAD)])
+        prefetch(entries, starts[order[index(position + LOOK_AHEAD // 3)]])
+        row = np.int64(order[index(position)])
+        sums = _pair_of(quantised, packed, row)
+        for entry in range(starts[index(row)], starts[index(row + 1)]):
+            cell = 2 * np.int64(entries[index(entry)])
+            store(cells, cell, load(cells, cell, 2) + sums)

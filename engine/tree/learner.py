@@ -1,0 +1,102 @@
+"""Boosting trees, one round at a time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from engine.data.matrix import Examples
+from engine.errors import DivergedError, ParameterError
+from engine.objectives.base import Metric, Objective
+from engine.params import TreeParams
+from engine.threads import Team
+from engine.tree.forest import EMPTY_FOREST, join_forests
+from engine.tree.model import TreeModel
+from engine.tree.predict import Predictor
+from engine.tree.rounds import Growing, Reworking, Round
+from engine.tree.updaters import Updaters
+
+
+class TreeLearner:
+    """Keeps the margins of the training and validation rows up to date as trees are added."""
+
+    def __init__(
+        self,
+        params: TreeParams,
+        objective: Objective,
+        examples: Examples,
+        validation: Examples | None,
+        base: TreeModel | None,
+        team: Team,
+    ) -> None:
+        n_rows, n_features = examples.features.shape
+        _check_constraints(params, examples)
+        if base is None:
+            if params.process_type == "update":
+                raise ParameterError('`process_type` "update" needs trees to work on. Set `base_model`.')
+            intercepts = objective.intercepts(examples.targets, params.base_score)
+            base = TreeModel(params, n_features, intercepts, EMPTY_FOREST, np.zeros(1, np.int64))
+        elif len(base.intercepts) != objective.n_outputs:
+            raise ParameterError(
+                f"`base_model` has {len(base.intercepts)} outputs, but this objective has {objective.n_outputs}."
+            )
+        self._params, self._objective, self._team = params, objective, team
+        self._start = base.first_rounds(0) if params.process_type == "update" else base
+        self._parts = {"train": examples} | ({} if validation is None else {"validation": validation})
+        self._margins = {
+            name: self._start.margins(part.features, part.base_margins, team) for name, part in self._parts.items()
+        }
+        self._gradients = np.empty((objective.n_outputs, n_rows, 2), np.float32)
+        self._rounds: list[Round] = []
+        updaters = Updaters(params, objective, examples.targets, params.directions(n_features))
+        self._source = (
+            Reworking(params, examples, base, updaters, team)
+            if params.process_type == "update"
+            else Growing(params, examples, objective.n_outputs, updaters, team)
+        )
+
+    def boost(self) -> None:
+        number, margins = self._start.n_rounds + len(self._rounds), self._margins["train"]
+        self._objective.fill_gradients(margins, self._parts["train"].targets, self._gradients, number, self._team)
+        self._rounds.append(self._source.next_round(number, self._gradients, margins))
+        if validation := self._parts.get("validation"):
+            predictor = Predictor(self._rounds[-1].forest, self._start.n_features)
+            predictor.add_margins(validation.features, self._margins["validation"], self._team)
+
+    def evaluate(self, metrics: Sequence[Metric]) -> dict[str, dict[str, float]]:
+        return {
+            name: {metric.name: metric.score(self._margins[name], part.targets, self._team) for metric in metrics}
+            for name, part in self._parts.items()
+        }
+
+    def nodes_pruned(self, rounds: int) -> int:
+        return sum(done.nodes_pruned for done in self._rounds[:rounds])
+
+    def model(self, rounds: int) -> TreeModel:
+        """The model as it was after `rounds` calls of `boost`."""
+        start, kept = self._start, self._rounds[:rounds]
+        forest = join_forests([start.forest, *(done.forest for done in kept)])
+        if not (np.isfinite(forest.values).all() and np.isfinite(forest.weights).all()):
+            raise DivergedError("A leaf value is not finite. Lower `eta`, raise `lambda`, or set `max_delta_step`.")
+        new_starts = start.forest.n_trees + np.cumsum([done.n_trees for done in kept], dtype=np.int64)
+        round_starts = np.concatenate([start.round_starts, new_starts])
+        return TreeModel(self._params, start.n_features, start.intercepts, forest, round_starts)
+
+
+def _check_constraints(params: TreeParams, examples: Examples) -> None:
+    n_features = examples.features.shape[1]
+    if len(params.monotone_constraints) > n_features:
+        raise ParameterError(
+            f"`monotone_constraints` has {len(params.monotone_constraints)} entries for {n_features} features."
+        )
+    if examples.category_counts is not None:
+        unordered = np.flatnonzero(params.directions(n_features) * examples.category_counts)
+        if len(unordered):
+            raise ParameterError(
+                f"Feature {unordered[0]} is categorical, so `monotone_constraints` cannot apply to it."
+            )
+    for group in params.interaction_constraints:
+        for feature in group:
+            if feature not in range(n_features):
+                raise ParameterError(
+                    f"`interaction_constraints` names feature {feature!r}, but positions run from 0 to {n_features - 1}."
+                )

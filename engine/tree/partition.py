@@ -1,0 +1,131 @@
+"""Keeping a shard's rows grouped by node."""
+
+import numpy as np
+
+from engine.arrays import Int64s, Record, UInt8s, UInt16s, UInt32s
+from engine.data.binning import ColumnBins
+from engine.data.layout import NARROW, WIDE
+from engine.jit import index, inline, subroutine
+from engine.tree.state import Shards
+
+
+@subroutine
+def deal_rows(shards: Shards, shard: int, packed: bool) -> None:
+    """Put a shard's rows at the root. Those with no gradient, such as unsampled ones, are kept out of histograms."""
+    start, stop = shards.bounds[shard], shards.bounds[shard + 1]
+    order, spare, quantised = shards.order[start:stop], shards.spare[start:stop], shards.quantised
+    n_counted = 0
+    if packed:
+        for row in range(start, stop):
+            n_counted += quantised[index(row)] != 0
+    if n_counted == stop - start:
+        for position in range(n_counted):
+            order[position] = start + position
+    else:
+        n_counted = 0
+        for row in range(start, stop):
+            word = quantised[index(row)] if packed else quantised[index(2 * row)] | quantised[index(2 * row + 1)]
+            order[index(n_counted)] = spare[index(row - start - n_counted)] = row
+            n_counted += word != 0
+        _copy(spare, order[n_counted:])
+    _set_run(shards.runs, shard, 0, start, start + n_counted)
+    _set_run(shards.runs, len(shards.tallies) + shard, 0, start + n_counted, stop)
+
+
+@subroutine
+def route_rows(
+    bins: ColumnBins,
+    shards: Shards,
+    shard: int,
+    number: int,
+    node: Record,
+    column: Record,
+    categories: UInt16s,
+    sides: UInt8s,
+    left_leaf: int,
+) -> None:
+    """Send a node's rows to its children, or, given the number of a `left_leaf`, only note the leaf of each."""
+    for code in range(column.n_bins):
+        sides[code] = code >= node.first_right_bin
+    for code in categories[: node.n_categories]:
+        sides[code] = True
+    sides[column.n_bins] = not node.default_left
+
+    for strand in range(shard, len(shards.runs), len(shards.tallies)):
+        start, stop = shards.runs[strand, number, 0], shards.runs[strand, number, 1]
+        rows = shards.order[start:stop]
+        spare = shards.spare if left_leaf else shards.spare[shards.bounds[shard] :]
+        if column.storage == NARROW:
+            n_left = _route(bins.narrow[column.place], sides, rows, spare, left_leaf)
+        elif column.storage == WIDE:
+            n_left = _route(bins.wide[column.place], sides, rows, spare, left_leaf)
+        else:
+            first, last = bins.sparse_runs[column.place, 0], bins.sparse_runs[column.place, 1]
+            _look_up(bins.sparse_rows[first:last], bins.sparse_bins[first:], column.n_bins, rows, shards.sparse_codes)
+            n_left = _route(shards.sparse_codes, sides, rows, spare, left_leaf)
+        _set_run(shards.runs, strand, node.left, start, start + n_left)
+        _set_run(shards.runs, strand, node.left + 1, start + n_left, stop)
+
+
+@subroutine
+def note_leaf(shards: Shards, shard: int, number: int, leaf: int) -> None:
+    for strand in range(shard, len(shards.runs), len(shards.tallies)):
+        for row in shards.order[shards.runs[strand, number, 0] : shards.runs[strand, number, 1]]:
+            shards.spare[row] = leaf
+
+
+@subroutine
+def _route(codes: UInt8s | UInt16s, sides: UInt8s, rows: UInt32s, spare: UInt32s, left_leaf: int) -> int:
+    if left_leaf:
+        for position in range(len(rows)):
+            row = rows[position]
+            spare[row] = left_leaf + sides[codes[row]]
+        return 0
+    # Each row is written to both sides and only one cursor moves, since a branch here would be a coin toss.
+    n_right = 0
+    for position in range(len(rows)):
+        row = rows[position]
+        goes_right = np.int64(sides[codes[row]])
+        rows[index(position - n_right)] = spare[index(n_right)] = row
+        n_right += goes_right
+    _copy(spare, rows[len(rows) - n_right :])
+    return len(rows) - n_right
+
+
+@subroutine
+def _look_up(stored_rows: UInt32s, stored_bins: UInt16s, missing_code: int, rows: UInt32s, codes: UInt16s) -> None:
+    """Set `codes[row]` for rising `rows` from a sparse column, at a cost that follows the shorter of the two."""
+    if not len(rows):
+        return
+    for row in rows:
+        codes[row] = missing_code
+    entry, last = _first_at_least(stored_rows, 0, rows[0]), _first_at_least(stored_rows, 0, rows[-1] + 1)
+    if last - entry <= 16 * len(rows):
+        # Rows of other nodes are written too. They lie within this shard, and are reset before they are read.
+        for position in range(entry, last):
+            codes[stored_rows[index(position)]] = stored_bins[index(position)]
+        return
+    for row in rows:
+        entry = _first_at_least(stored_rows, entry, row)
+        if entry < last and stored_rows[entry] == row:
+            codes[row] = stored_bins[entry]
+
+
+@inline
+def _first_at_least(rising: UInt32s, low: int, value: int) -> int:
+    high = len(rising)
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if rising[index(middle)] < value else (low, middle)
+    return low
+
+
+@inline
+def _copy(source: UInt32s, out: UInt32s) -> None:
+    for position in range(len(out)):
+        out[position] = source[position]
+
+
+@inline
+def _set_run(runs: Int64s, strand: int, number: int, start: int, stop: int) -> None:
+    runs[strand, number, 0], runs[strand, number, 1] = start, stop

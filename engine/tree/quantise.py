@@ -1,0 +1,123 @@
+"""Gradients as integers, so that their sums are exact and the same in any order.
+
+Units are powers of two, chosen for each tree. Where 19 bits are enough, a row's gradient and hessian share one
+word and a histogram cell costs one add. Otherwise each gets a word, with as many bits as the sums leave room for.
+"""
+
+import math
+
+import numpy as np
+
+from engine.arrays import Float32s, Int64s, Record
+from engine.jit import index, inline, subroutine
+from engine.tree.gain import Penalties
+
+PACKED_BITS = 19
+PACKED_ROWS = 4095
+"""How many packed rows can be summed before one half of a word could spill into the other."""
+
+GRADIENT, HESSIAN = 0, 1
+_LARGEST, _COARSE, _USED, _TOTAL = 0, 2, 4, 6  # columns of the tallies, each plus GRADIENT or HESSIAN
+_COARSE_BITS = 4
+_TOLERATED_SHARE = 1 / 64
+_FEWEST_PACKED_ROWS = 8192  # below this, searching splits outweighs building histograms
+_MAGNITUDE, _INFINITY, _MANTISSA_BITS, _EXPONENT_BIAS = 0x7FFFFFFF, 0x7F800000, 23, 127
+_LEAST_EXPONENT = -60
+
+
+@subroutine
+def tally_largest(gradients: Float32s, tally: Int64s) -> None:
+    """`gradients` is flat, in pairs. Magnitudes are compared by their bits, where NaN is the largest of all."""
+    bits = gradients.view(np.int32)
+    largest_gradient = largest_hessian = np.int32(0)
+    for row in range(len(bits) // 2):
+        largest_gradient = max(largest_gradient, np.int32(bits[index(2 * row)] & _MAGNITUDE))
+        largest_hessian = max(largest_hessian, np.int32(bits[index(2 * row + 1)] & _MAGNITUDE))
+    tally[_LARGEST + GRADIENT], tally[_LARGEST + HESSIAN] = largest_gradient, largest_hessian
+
+
+@subroutine
+def _largest(tallies: Int64s, part: int) -> int:
+    largest = 0
+    for shard in range(len(tallies)):
+        largest = max(largest, tallies[shard, _LARGEST + part])
+    return largest
+
+
+@subroutine
+def _sum(tallies: Int64s, column: int) -> int:
+    total = 0
+    for shard in range(len(tallies)):
+        total += tallies[shard, column]
+    return total
+
+
+@inline
+def all_finite(tallies: Int64s) -> bool:
+    return max(_largest(tallies, GRADIENT), _largest(tallies, HESSIAN)) < _INFINITY
+
+
+@inline
+def totals(tallies: Int64s) -> tuple[int, int]:
+    return _sum(tallies, _TOTAL + GRADIENT), _sum(tallies, _TOTAL + HESSIAN)
+
+
+@subroutine
+def _unit(tallies: Int64s, part: int, bits: int) -> float:
+    """The power of two that brings every value within 2**bits."""
+    exponent = ((_largest(tallies, part) - 1) >> _MANTISSA_BITS) + 1 - _EXPONENT_BIAS
+    return math.ldexp(1.0, max(exponent, _LEAST_EXPONENT) - bits)
+
+
+@subroutine
+def try_packing(gradients: Float32s, tallies: Int64s, tally: Int64s, packed: Int64s) -> None:
+    """Pack a shard's rows, and count the values that this leaves with hardly any bits."""
+    gradient_scale = np.float32(1 / _unit(tallies, GRADIENT, PACKED_BITS))
+    hessian_scale = np.float32(1 / _unit(tallies, HESSIAN, PACKED_BITS))
+    coarse = np.float32(2**_COARSE_BITS)
+    gradient_total = hessian_total = coarse_counts = used = 0
+    for row in range(len(packed)):
+        gradient, hessian = gradients[index(2 * row)] * gradient_scale, gradients[index(2 * row + 1)] * hessian_scale
+        whole_gradient, whole_hessian = np.int64(np.int32(np.rint(gradient))), np.int64(np.int32(np.rint(hessian)))
+        packed[row] = (whole_gradient << 32) + whole_hessian
+        gradient_total += whole_gradient
+        hessian_total += whole_hessian
+        coarse_counts += np.int64((gradient != 0) & (abs(gradient) < coarse)) << 32
+        coarse_counts += np.int64((hessian != 0) & (abs(hessian) < coarse))
+        used += np.int64(hessian != 0)
+    tally[_TOTAL + GRADIENT], tally[_TOTAL + HESSIAN], tally[_USED] = gradient_total, hessian_total, used
+    tally[_COARSE + GRADIENT], tally[_COARSE + HESSIAN] = coarse_counts >> 32, coarse_counts & 0xFFFFFFFF
+
+
+@subroutine
+def choose_units(tallies: Int64s, n_rows: int, penalties: Penalties, status: Record) -> None:
+    """Keep the packed rows if few values are coarse, or if all their rounding is dwarfed by the regularisation."""
+    status.packed = n_rows >= _FEWEST_PACKED_ROWS
+    for part in range(2):
+        coarse = _sum(tallies, _COARSE + part)
+        rounding = coarse * _unit(tallies, part, PACKED_BITS)
+        rare = coarse <= _TOLERATED_SHARE * _sum(tallies, _USED)
+        status.packed &= rare or rounding <= penalties.reg_lambda + penalties.min_child_weight
+    bits = PACKED_BITS if status.packed else 61 - math.frexp(float(n_rows))[1]
+    status.gradient_unit, status.hessian_unit = _unit(tallies, GRADIENT, bits), _unit(tallies, HESSIAN, bits)
+    status.least_hessian = max(1, math.ceil(min(penalties.min_child_weight / status.hessian_unit, 2.0**61.5)))
+
+
+@subroutine
+def quantise_wide(gradients: Float32s, status: Record, tally: Int64s, pairs: Int64s) -> None:
+    gradient_scale, hessian_scale = 1 / status.gradient_unit, 1 / status.hessian_unit
+    gradient_total = hessian_total = 0
+    for row in range(len(pairs) // 2):
+        gradient = np.int64(np.rint(gradients[index(2 * row)] * gradient_scale))
+        hessian = np.int64(np.rint(gradients[index(2 * row + 1)] * hessian_scale))
+        pairs[index(2 * row)], pairs[index(2 * row + 1)] = gradient, hessian
+        gradient_total += gradient
+        hessian_total += hessian
+    tally[_TOTAL + GRADIENT], tally[_TOTAL + HESSIAN] = gradient_total, hessian_total
+
+
+@inline
+def unpack(word: int) -> tuple[int, int]:
+    """The gradient and hessian in a packed word, or in a sum of them."""
+    hessian = np.int64(np.int32(word))
+    return (word - hessian) >> 32, hessian

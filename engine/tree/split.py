@@ -1,0 +1,186 @@
+"""Finding a node's best split from its histogram.
+
+Every kind of split comes down to a list of candidates, each given by the sums on one side. Among equal gains the
+lowest feature wins, and within a feature the first candidate tried.
+"""
+
+import numpy as np
+
+from engine.arrays import Float64s, Int64s, Record, Records, UInt16s
+from engine.jit import index, inline, subroutine
+from engine.simd import load, pair, store
+from engine.tree.gain import Penalties, free_pair_score, node_score, node_weight
+from engine.tree.sorting import sort_keys, sort_smallest
+from engine.tree.state import NONE
+
+_FEASIBLE = 1e-300  # the least score of a candidate with enough weight on both sides; the others score 0
+_CODE_MASK = 0xFFFF
+
+
+@inline
+def weight_of(gradient: int, hessian: int, bounds: Record, status: Record, penalties: Penalties) -> float:
+    real_gradient, real_hessian = gradient * status.gradient_unit, hessian * status.hessian_unit
+    return node_weight(real_gradient, real_hessian, bounds.lower, bounds.upper, penalties)
+
+
+@subroutine
+def _best_candidate(
+    sums: Int64s, count: int, direction: int, node: Record, status: Record, penalties: Penalties, scores: Float64s
+) -> float:
+    """Score each candidate and return the highest score. With a `direction`, the other side must lie that way."""
+    gradient, hessian, lower, upper = node.gradient, node.hessian, node.lower, node.upper
+    gradient_unit, hessian_unit, least = status.gradient_unit, status.hessian_unit, status.least_hessian
+    # Scores are not negative, so their bits order as they do, and an integer maximum can be vectorised.
+    highest = 0
+    for candidate in range(count):
+        near_gradient, near_hessian = sums[index(2 * candidate)], sums[index(2 * candidate + 1)]
+        feasible = (near_hessian >= least) & (hessian - near_hessian >= least)
+        near_g, near_h = near_gradient * gradient_unit, near_hessian * hessian_unit
+        far_g, far_h = (gradient - near_gradient) * gradient_unit, (hessian - near_hessian) * hessian_unit
+        if penalties.clipped:
+            near = node_weight(near_g, near_h, lower, upper, penalties)
+            far = node_weight(far_g, far_h, lower, upper, penalties)
+            score = node_score(near_g, near_h, near, penalties) + node_score(far_g, far_h, far, penalties)
+            score = score if direction * (far - near) >= 0 else 0.0
+        else:
+            score = free_pair_score(near_g, near_h, far_g, far_h, penalties)
+        score = (score if score > _FEASIBLE else _FEASIBLE) if feasible else 0.0
+        scores[candidate] = score
+        highest = max(highest, np.float64(score).view(np.int64))
+    return np.int64(highest).view(np.float64)
+
+
+@inline
+def _first_with(scores: Float64s, score: float) -> int:
+    candidate = 0
+    while scores[index(candidate)] != score:
+        candidate += 1
+    return candidate
+
+
+@inline
+def beats(gain: float, column: int, best: Record, columns: Records) -> bool:
+    if gain == best.gain and best.column != NONE:
+        return columns[column].feature < columns[best.column].feature  # type: ignore[no-any-return]
+    return gain > best.gain  # type: ignore[no-any-return]
+
+
+@inline
+def _accumulate(cells: Int64s, first: int, step: int, count: int, sums: Int64s) -> None:
+    running = pair(np.int64(0), np.int64(0))
+    for candidate in range(count):
+        running = running + load(cells, 2 * (first + step * candidate), 2)
+        store(sums, 2 * candidate, running)
+
+
+@subroutine
+def search_numeric(
+    cells: Int64s,
+    columns: Records,
+    number: int,
+    direction: int,
+    node: Record,
+    status: Record,
+    penalties: Penalties,
+    sums: Int64s,
+    scores: Float64s,
+    best: Record,
+) -> bool:
+    """Try each cut with missing values on the right, then on the left. Returns whether the column stays live."""
+    n_bins = columns[number].n_bins
+    _accumulate(cells, 0, 1, n_bins, sums)
+    present = sums[index(2 * n_bins - 1)]
+    if present < status.least_hessian:
+        return False
+    live = False
+    for default_left in range(2 if present < node.hessian else 1):
+        if default_left:
+            _accumulate(cells, n_bins - 1, -1, n_bins, sums)
+        towards = -direction if default_left else direction
+        score = _best_candidate(sums, n_bins, towards, node, status, penalties, scores)
+        live |= score > 0
+        if score > _FEASIBLE and beats(score - node.score, number, best, columns):
+            candidate = _first_with(scores, score)
+            _keep(sums, candidate, not default_left, score - node.score, number, node, best)
+            best.default_left, best.n_categories = default_left, 0
+            best.first_right_bin = n_bins - 1 - candidate if default_left else candidate + 1
+    return live
+
+
+@subroutine
+def search_categorical(
+    cells: Int64s,
+    columns: Records,
+    number: int,
+    one_hot: bool,
+    max_cat_threshold: int,
+    node: Record,
+    status: Record,
+    penalties: Penalties,
+    sums: Int64s,
+    scores: Float64s,
+    keys: Int64s,
+    chosen: UInt16s,
+    best: Record,
+) -> None:
+    """Set apart one category, or the few with the lowest or the highest weights. They go right."""
+    n_codes = columns[number].n_bins
+    most = min(n_codes, max_cat_threshold) - 1
+    if one_hot:
+        for code in range(n_codes):
+            store(sums, 4 * code, load(cells, 2 * code, 2))
+            store(sums, 4 * code + 2, load(cells, 2 * code, 2) + load(cells, 2 * n_codes, 2))
+    elif most:
+        _key_by_weight(cells, status, penalties, keys[0, :n_codes])
+    for descending in range(1 if one_hot else 2 if most else 0):
+        if not one_hot:
+            _order_categories(keys, n_codes, most, descending)
+            running = pair(np.int64(0), np.int64(0))
+            for candidate in range(most):
+                running = running + load(cells, 2 * keys[1, candidate], 2)
+                store(sums, 2 * candidate, running)
+        score = _best_candidate(sums, 2 * n_codes if one_hot else most, 0, node, status, penalties, scores)
+        if score > _FEASIBLE and beats(score - node.score, number, best, columns):
+            candidate = _first_with(scores, score)
+            _keep(sums, candidate, False, score - node.score, number, node, best)
+            best.first_right_bin = n_codes
+            best.default_left = not (one_hot and candidate % 2)
+            best.n_categories = 1 if one_hot else candidate + 1
+            for member in range(best.n_categories):
+                chosen[member] = candidate // 2 if one_hot else keys[1, member]
+
+
+@subroutine
+def _key_by_weight(cells: Int64s, status: Record, penalties: Penalties, keys: Int64s) -> None:
+    """Integers that sort as (weight, code) does."""
+    gradient_unit, hessian_unit = status.gradient_unit, status.hessian_unit
+    for code in range(len(keys)):
+        gradient, hessian = cells[index(2 * code)] * gradient_unit, cells[index(2 * code + 1)] * hessian_unit
+        bits = np.int64(np.float32(node_weight(gradient, hessian, -np.inf, np.inf, penalties)).view(np.int32))
+        keys[code] = ((-(bits & 0x7FFFFFFF) if bits < 0 else bits) << 16) + code
+
+
+@subroutine
+def _order_categories(keys: Int64s, n_codes: int, most: int, descending: int) -> None:
+    """From the keys in row 0, start row 1 with the `most` lowest codes. A second call gives the highest."""
+    everything, out = keys[0, :n_codes], keys[1]
+    if n_codes <= 4 * most + 4:
+        if not descending:
+            sort_keys(everything, keys[2])
+        for position in range(most):
+            out[position] = everything[n_codes - 1 - position if descending else position] & _CODE_MASK
+        return
+    if descending:
+        for code in range(n_codes):
+            everything[code] = ~everything[code]
+    sort_smallest(everything, most, out, keys[2])
+    for position in range(most):
+        out[position] = (~out[position] if descending else out[position]) & _CODE_MASK
+
+
+@inline
+def _keep(sums: Int64s, candidate: int, is_left: bool, gain: float, column: int, node: Record, best: Record) -> None:
+    gradient, hessian = sums[index(2 * candidate)], sums[index(2 * candidate + 1)]
+    best.gain, best.column = gain, column
+    best.left_gradient = gradient if is_left else node.gradient - gradient
+    best.left_hessian = hessian if is_left else node.hessian - hessian

@@ -1,0 +1,132 @@
+"""The working memory of one growing tree. It is allocated once and used for tree after tree."""
+
+from typing import NamedTuple
+
+from engine.arrays import (
+    Bools,
+    Float64s,
+    Int8s,
+    Int32s,
+    Int64s,
+    Records,
+    UInt8s,
+    UInt16s,
+    UInt32s,
+    record_type,
+)
+
+NONE = -1
+NO_LIMIT = 2**31
+
+NODE = record_type(
+    gradient="i8",  # sums are integers, in the tree's units
+    hessian="i8",
+    weight="f8",
+    score="f8",
+    lower="f8",  # monotone bounds on the weights below this node
+    upper="f8",
+    key="u8",  # of its random draws; follows from its path, so the order of growth cannot change it
+    parent="i4",
+    left="i4",  # NONE until expanded
+    depth="i4",
+    slot="i4",  # of its histogram, or NONE
+    searchable="?",
+    partitioned="?",  # its children know their rows
+    accepted="?",  # its split belongs to the tree
+    priority="f8",
+    arrival="i4",  # breaks ties of priority
+    # The best split found so far.
+    gain="f8",
+    column="i4",  # NONE if there is none
+    first_right_bin="i4",
+    default_left="?",
+    n_categories="i4",
+    left_gradient="i8",
+    left_hessian="i8",
+)
+JOB = record_type(
+    built="i4",  # the node whose histogram is summed from rows
+    derived="i4",  # its sibling, by subtraction, or NONE
+    live_slot="i4",  # whose list of live columns applies
+    n_rows="i8",
+    n_pieces="i8",  # of its rows, for threads to share
+    first_task="i8",
+)
+STATUS = record_type(
+    gradient_unit="f8",
+    hessian_unit="f8",
+    least_hessian="i8",  # min_child_weight in units
+    packed="?",
+    n_nodes="i8",
+    n_leaves="i8",
+    n_waiting="i8",
+    n_batch="i8",
+    n_jobs="i8",
+    n_tasks="i8",
+    n_free_slots="i8",
+    out_of_nodes="?",
+)
+
+
+class Rules(NamedTuple):
+    """The shape that a tree may take. A limit that is off is NO_LIMIT."""
+
+    least_gain: float
+    max_depth: int
+    max_leaves: int
+    best_first: bool
+    max_cat_to_onehot: int
+    max_cat_threshold: int
+    colsample_bytree: float
+    colsample_bylevel: float
+    colsample_bynode: float
+    directions: Int8s  # (n_columns,) monotone constraints
+    groups: Bools  # (n_groups, n_columns) interaction constraints
+
+
+class Growth(NamedTuple):
+    """The tree so far. It knows sums and splits, but no rows."""
+
+    status: Records  # (1,) STATUS
+    nodes: Records  # NODE
+    categories: UInt16s  # (n_nodes, most per split) the codes that go right
+    waiting: Int32s  # a heap of nodes with a split
+    batch: Int32s  # nodes being expanded together
+    jobs: Records  # JOB
+
+
+class Histograms(NamedTuple):
+    """A pool of slots. A column stays *live* while it could still split the slot's node or a descendant."""
+
+    cells: Int64s  # (n_slots, 2 * n_cells) gradient and hessian side by side
+    live: Int32s  # (n_slots + 1, n_columns) listed from each stripe's first column on; the last row is the tree's
+    live_counts: Int32s  # (n_slots + 1, n_stripes)
+    allowed: Bools  # (n_slots, n_columns) by column sampling and interaction constraints; (0, 0) if all are
+    owners: Int32s  # (n_slots,)
+    free_slots: Int32s  # a stack, so that the slots in use stay in the cache
+
+
+class Shards(NamedTuple):
+    """The rows, one run for each thread. A shard sends statistics to the tree and gets splits back."""
+
+    bounds: Int64s  # (n_shards + 1,)
+    quantised: Int64s  # a row's gradient and hessian: packed in one word, or in two
+    order: UInt32s  # (n_rows + padding,) rows grouped by node, rising within each
+    spare: UInt32s  # (n_rows,) used while partitioning; afterwards, each row's leaf
+    sparse_codes: UInt16s  # (n_rows,) a sparse column, spread out for the rows being partitioned
+    runs: Int64s  # (2 * n_shards, n_nodes, 2) in `order`: first the rows that count, then those with no gradient
+    tallies: Int64s  # (n_shards, 8) what each shard reports about its gradients
+
+
+class Scratch(NamedTuple):
+    """One thread's own buffers. None is larger than a stripe."""
+
+    packed_cells: Int64s
+    piece_cells: Int64s
+    offsets: Int64s  # (2, stripe columns)
+    sums: Int64s  # running sums, side by side
+    scores: Float64s
+    keys: Int64s  # (3, most categories + 1) for sorting
+    chosen: UInt16s  # the best set of categories
+    sides: UInt8s  # by code: whether it goes right
+    best: Records  # (1,) NODE

@@ -1,0 +1,28 @@
+"""Compiling kernels, or loading them from the cache, before anyone waits for them."""
+
+import numpy as np
+
+from engine.data.matrix import Examples, SparseMatrix, Targets
+from engine.objectives.warmup import warm_objectives, warm_transforms
+from engine.params import parse_params
+from engine.training import Schedule, train
+from engine.tree.predict_warmup import warm_prediction
+
+
+def warm_serving() -> None:
+    warm_prediction()
+    warm_transforms()
+
+
+def warm_training() -> None:
+    """Starts with what serving does not need, so that a process warming that at the same time fills the cache."""
+    values = np.arange(8, dtype=np.float32)
+    sparse = SparseMatrix(np.arange(9), np.zeros(8, np.int32), values, 1)
+    for features, settings in [
+        (values[:, None], {"max_bin": 2, "subsample": 0.5}),
+        (sparse, {"subsample": 0.5, "sampling_method": "gradient_based"}),
+        (sparse, {"updater": "grow_quantile_histmaker,refresh,prune", "monotone_constraints": [1]}),
+    ]:
+        train(parse_params(settings), Examples(features, Targets(values)), Schedule(1))
+    warm_objectives()
+    warm_serving()
