@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from engine.data.matrix import Examples
 from engine.errors import LabelError, ParameterError
+from engine.learning import Scores
 from engine.objectives.base import Metric
 from engine.objectives.registry import make_metrics, make_objective
 from engine.params import TreeParams
@@ -14,9 +15,9 @@ from engine.threads import Team
 from engine.tree.learner import TreeLearner
 from engine.tree.model import TreeModel
 
-Scores = dict[str, dict[str, float]]
-"""By "train" or "validation", then by metric."""
 History = dict[str, dict[str, list[float]]]
+
+LEARNERS = {"gbtree": TreeLearner}
 
 
 @dataclass(frozen=True)
@@ -51,13 +52,14 @@ def train(
     if schedule.early_stopping_rounds and validation is None:
         raise ParameterError("Early stopping needs rows to judge by. Set `validation`.")
     deadline = time.monotonic() + (schedule.time_limit_seconds or math.inf)
+    picks_best = validation is not None and bool(schedule.early_stopping_rounds or schedule.time_limit_seconds)
     objective, metrics = make_objective(params), make_metrics(params)
     for part in filter(None, [examples, validation]):
         for check in [objective.check, *(metric.check for metric in metrics)]:
             check(part.targets)
 
     with Team(min(threads, params.nthread) if params.nthread > 0 else threads) as team:
-        learner = TreeLearner(params, objective, examples, validation, base_model, team)
+        learner = LEARNERS[params.booster](params, objective, examples, validation, base_model, team)
         history: History = {}
         best_round = rounds_run = 0
         best_loss = math.inf
@@ -68,10 +70,15 @@ def train(
                 for rows, scores in learner.evaluate(metrics).items():
                     for name, score in scores.items():
                         history.setdefault(rows, {}).setdefault(name, []).append(score)
-            if validation is None or not (schedule.early_stopping_rounds or schedule.time_limit_seconds):
+            if picks_best:
+                loss = _latest_loss(history, metrics[-1])
+                if loss < best_loss or not best_round:
+                    best_round, best_loss = rounds_run, loss
+                    learner.keep()
+            else:
                 best_round = rounds_run
-            elif (loss := _latest_loss(history, metrics[-1])) < best_loss or not best_round:
-                best_round, best_loss = rounds_run, loss
+                if finished:
+                    learner.keep()
             on_round(rounds_run, history)
             stalled = rounds_run - best_round >= (schedule.early_stopping_rounds or math.inf)
             if finished or stalled:
@@ -79,13 +86,13 @@ def train(
 
     at_best = best_round - 1 if validation is not None else 0
     return Outcome(
-        model=learner.model(best_round),
+        model=learner.model(),
         history=history,
         scores={part: {name: values[at_best] for name, values in curves.items()} for part, curves in history.items()},
         rounds_run=rounds_run,
         best_round=best_round,
         timed_out=rounds_run < schedule.rounds and not stalled,
-        nodes_pruned=learner.nodes_pruned(best_round),
+        nodes_pruned=learner.facts().get("nodes_pruned", 0),
     )
 
 

@@ -19,7 +19,7 @@ _VACANT = 0xFFFFFFFF  # the bits of a NaN, which is never stored
 
 
 class Cuts(NamedTuple):
-    """The lower edge of every bin. A value's bin is the number of its feature's edges, after the first, that are <= it."""
+    """The lower edge of every bin. A value below the first edge falls in the first bin too."""
 
     edges: Float32s  # all features', end to end; for a categorical feature, its codes
     starts: Int64s  # (n_features + 1,) into `edges`

@@ -6,6 +6,7 @@ import numpy as np
 
 from engine.data.matrix import Examples
 from engine.errors import DivergedError, ParameterError
+from engine.learning import Scores
 from engine.objectives.base import Metric, Objective
 from engine.params import TreeParams
 from engine.threads import Team
@@ -47,6 +48,7 @@ class TreeLearner:
         }
         self._gradients = np.empty((objective.n_outputs, n_rows, 2), np.float32)
         self._rounds: list[Round] = []
+        self._n_kept = 0
         updaters = Updaters(params, objective, examples.targets, params.directions(n_features))
         self._source = (
             Reworking(params, examples, base, updaters, team)
@@ -62,18 +64,20 @@ class TreeLearner:
             predictor = Predictor(self._rounds[-1].forest, self._start.n_features)
             predictor.add_margins(validation.features, self._margins["validation"], self._team)
 
-    def evaluate(self, metrics: Sequence[Metric]) -> dict[str, dict[str, float]]:
+    def evaluate(self, metrics: Sequence[Metric]) -> Scores:
         return {
             name: {metric.name: metric.score(self._margins[name], part.targets, self._team) for metric in metrics}
             for name, part in self._parts.items()
         }
 
-    def nodes_pruned(self, rounds: int) -> int:
-        return sum(done.nodes_pruned for done in self._rounds[:rounds])
+    def keep(self) -> None:
+        self._n_kept = len(self._rounds)
 
-    def model(self, rounds: int) -> TreeModel:
-        """The model as it was after `rounds` calls of `boost`."""
-        start, kept = self._start, self._rounds[:rounds]
+    def facts(self) -> dict[str, int]:
+        return {"nodes_pruned": sum(done.nodes_pruned for done in self._rounds[: self._n_kept])}
+
+    def model(self) -> TreeModel:
+        start, kept = self._start, self._rounds[: self._n_kept]
         forest = join_forests([start.forest, *(done.forest for done in kept)])
         if not (np.isfinite(forest.values).all() and np.isfinite(forest.weights).all()):
             raise DivergedError("A leaf value is not finite. Lower `eta`, raise `lambda`, or set `max_delta_step`.")
@@ -98,5 +102,5 @@ def _check_constraints(params: TreeParams, examples: Examples) -> None:
         for feature in group:
             if feature not in range(n_features):
                 raise ParameterError(
-                    f"`interaction_constraints` names feature {feature!r}, but positions run from 0 to {n_features - 1}."
+                    f"`interaction_constraints` names {feature!r}, but features run from 0 to {n_features - 1}."
                 )
