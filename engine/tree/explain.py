@@ -14,6 +14,7 @@ from engine.tree.forest import LEAF, Forest
 from engine.tree.predict import Predictor
 from engine.tree.predict_masks import BLOCK_ROWS, fill_masks
 from engine.tree.predict_rows import as_rows, share_rows
+from engine.tree.predict_vectors import aligned_arrays
 from engine.tree.predict_walk import LEFT, PAYLOAD
 
 _MOST_SCRATCH_BYTES = 256 * 2**20
@@ -67,7 +68,8 @@ class Explainer:
         cuts, term_starts, terms = self._conditions
 
         def explain(start: int, stop: int) -> None:
-            (masks, columns), scratch = self._conditions.make_scratch(), make_scratch(*self._scratch_shape)
+            masks, columns = aligned_arrays(*cuts.scratch_sizes)
+            scratch = make_scratch(*self._scratch_shape)
             for first in range(start, stop, BLOCK_ROWS):
                 block = shares[first : min(first + BLOCK_ROWS, stop)]
                 fill_masks(cuts, rows, first, len(block), masks, columns)

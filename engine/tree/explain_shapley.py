@@ -19,11 +19,11 @@ from engine.arrays import Float32s, Float64s, Int32s, Int64s, UInt32s, UInt64s
 from engine.jit import index, inline, kernel
 from engine.simd import load, splat, store
 from engine.tree.forest import LEAF
-from engine.tree.predict_vectors import aligned_empty, blend, plus, times
+from engine.tree.predict_vectors import aligned_arrays, blend, plus, times
 from engine.tree.predict_walk import FEATURE, LEFT, payload
 
 GROUP_ROWS = 64
-_LANES = 16
+_LANES = 8
 _EVERY_ROW = ~np.uint64(0)
 
 _NODE, _SLOT, _VISITS = range(3)
@@ -56,15 +56,16 @@ class Scratch(NamedTuple):
 
 
 def make_scratch(n_levels: int, n_points: int, n_used: int) -> Scratch:
+    products, totals = aligned_arrays((n_levels * n_points * GROUP_ROWS, np.float64), (n_used * GROUP_ROWS, np.float64))
     return Scratch(
-        products=aligned_empty(n_levels * n_points * GROUP_ROWS, np.float64),
+        products=products,
         path=np.empty((n_levels, 3), np.int64),
         path_covers=np.empty(n_levels),
         path_rows=np.empty((n_levels, 3), np.uint64),
         credits=np.empty((n_levels, n_points, 3)),
         covers=np.ones(n_used),
         rows=np.full(n_used, _EVERY_ROW),
-        totals=aligned_empty(n_used * GROUP_ROWS, np.float64),
+        totals=totals,
     )
 
 
@@ -134,7 +135,7 @@ def _fill(array: Float64s, n_groups: int, n_rows: int, value: float) -> None:
 
 @inline
 def _by_case(passed: Any, passed_here: Any, row: int, still_passing: float, failing_here: float, failed: float) -> Any:
-    """A number for each of 16 rows, by whether it passes a split, fails first there, or failed one above."""
+    """A number for each of 8 rows, by whether it passes a split, fails first there, or failed one above."""
     not_passing = blend(passed >> index(row), splat(failing_here, _LANES), splat(failed, _LANES))
     return blend(passed_here >> index(row), splat(still_passing, _LANES), not_passing)
 

@@ -7,19 +7,19 @@ import numpy as np
 from engine.arrays import Float32s, Int32s
 from engine.data.matrix import Matrix, SparseMatrix
 from engine.threads import SOLO, Team
-from engine.tree.forest import LEAF, Forest
+from engine.tree.forest import Forest
 from engine.tree.predict_blocks import BlockScorer
 from engine.tree.predict_masks import BLOCK_ROWS, Conditions, build_conditions
 from engine.tree.predict_rows import as_rows, share_rows
-from engine.tree.predict_walk import pack_forest, walk
+from engine.tree.predict_walk import DETAIL, pack_forest, walk
 
 _NO_MARGINS, _NO_LEAVES = np.empty((0, 0), np.float32), np.empty((0, 0), np.int32)
 
 # Rough costs in processor cycles.
-_DENSE_STEP, _SPARSE_STEP = 5, 30  # one row passing one split in a walk
-_SPLIT, _EDGE = 8, 3  # one block passing one split, or one edge of its categories
-_LEAF, _VALUE = 1, 3  # in a block, one row taking one leaf, or having one of its values read
-_STARTING_BLOCKS = 80_000
+_DENSE_STEP, _SPARSE_STEP, _CATEGORY_STEP = 8, 40, 15  # one row passing one node in a walk; the last is an extra
+_SPLIT, _EDGE = 11, 1.3  # one block passing one split, or one edge of its categories
+_LEAF, _DENSE_VALUE, _SPARSE_VALUE = 1.2, 2.5, 15  # in a block, one row taking one leaf, or having one value read
+_STARTING_BLOCKS = 45_000
 
 
 class Predictor:
@@ -30,10 +30,10 @@ class Predictor:
         self._n_outputs = int(forest.outputs.max(initial=0)) + 1
         self.packed = packed = pack_forest(forest)
         self._trees = packed.nodes, packed.edges, packed.tree_starts, packed.outputs
-        n_splits = (len(forest.left) - forest.n_trees) // 2
-        self._steps_per_row = 1 + float(packed.reach.sum())
-        self._block_cost = _SPLIT * n_splits + _EDGE * len(packed.edges)
-        self._block_row_cost = _LEAF * forest.n_trees + _VALUE * min(n_features, n_splits)
+        self._n_splits = (len(forest.left) - forest.n_trees) // 2
+        steps, category_steps = float(packed.reach.sum()), float(packed.reach[packed.nodes[:, DETAIL] > 1].sum())
+        self._dense_walk_cost = _DENSE_STEP * steps + _CATEGORY_STEP * category_steps
+        self._sparse_walk_cost = _SPARSE_STEP * steps
 
     @cached_property
     def conditions(self) -> Conditions:
@@ -54,8 +54,7 @@ class Predictor:
         if walk_cost < _STARTING_BLOCKS:
             walk(*self._trees, rows, 0, n_rows, margins, _NO_LEAVES)
             return
-        blocks_cost = _STARTING_BLOCKS + -(-n_rows // BLOCK_ROWS) * self._block_cost + n_rows * self._block_row_cost
-        if blocks_cost < walk_cost:
+        if (blocks_cost := self._blocks_cost(features)) < walk_cost:
             blocks = self._blocks
             share_rows(lambda start, stop: blocks.add_margins(rows, start, stop, margins), n_rows, blocks_cost, team)
         else:
@@ -72,5 +71,14 @@ class Predictor:
         return leaves
 
     def _walk_cost(self, features: Matrix) -> float:
-        step = _SPARSE_STEP if isinstance(features, SparseMatrix) else _DENSE_STEP
-        return features.shape[0] * self._steps_per_row * step
+        is_sparse = isinstance(features, SparseMatrix)
+        return features.shape[0] * (self._sparse_walk_cost if is_sparse else self._dense_walk_cost)
+
+    def _blocks_cost(self, features: Matrix) -> float:
+        n_rows = features.shape[0]
+        if isinstance(features, SparseMatrix):
+            reading = _SPARSE_VALUE * int(features.row_starts[-1] - features.row_starts[0])
+        else:
+            reading = _DENSE_VALUE * n_rows * min(self.n_features, self._n_splits)
+        splitting = -(-n_rows // BLOCK_ROWS) * (_SPLIT * self._n_splits + _EDGE * len(self.packed.edges))
+        return _STARTING_BLOCKS + reading + splitting + _LEAF * n_rows * len(self.packed.outputs)

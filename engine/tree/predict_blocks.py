@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from engine.arrays import Float32s, Int32s, Int64s, UInt16s, UInt32s, UInt64s
+from engine.arrays import Float32s, Int32s, Int64s, UInt32s, UInt64s
 from engine.jit import index, inline, kernel
 from engine.simd import load, splat, store
 from engine.tree.forest import LEAF
 from engine.tree.predict_masks import BLOCK_ROWS, WORDS, Conditions, fill_masks, rows_going_right
 from engine.tree.predict_rows import Rows
-from engine.tree.predict_vectors import TABLE_SIZE, aligned_empty, blend, look_up, plus
+from engine.tree.predict_vectors import TABLE_SIZE, aligned_arrays, blend, look_up, pieces, plus
 from engine.tree.predict_walk import LEFT, PAYLOAD, PackedForest
 
 _MOST_PLANES = 33
@@ -35,16 +35,12 @@ class BlockScorer:
         self._most_slots = int(np.diff(self._slots.split_starts).max(initial=0)) + 1
 
     def add_margins(self, rows: Rows, start: int, stop: int, margins: Float32s) -> None:
-        planes = aligned_empty(_MOST_PLANES * WORDS, np.uint64)
-        slots = aligned_empty((self._most_slots + 8) * WORDS, np.uint64)
-        sums = aligned_empty(len(margins) * BLOCK_ROWS, np.float32).reshape(len(margins), BLOCK_ROWS)
-        scratch = (
-            *self._conditions.make_scratch(),
-            slots,
-            planes,
-            planes.view(np.uint16),
-            np.empty(BLOCK_ROWS, np.int32),
-            sums,
+        scratch = aligned_arrays(
+            *self._conditions.cuts.scratch_sizes,
+            ((self._most_slots + 8) * WORDS, np.uint64),
+            (_MOST_PLANES * WORDS, np.uint64),
+            (BLOCK_ROWS, np.int32),
+            (len(margins) * BLOCK_ROWS, np.float32),
         )
         _add_blocks(self._conditions, self._slots, rows, start, stop, margins, *scratch)
 
@@ -80,46 +76,44 @@ def _add_blocks(
     columns: Float32s,
     slots: UInt64s,
     planes: UInt64s,
-    plane_pieces: UInt16s,
     numbers: Int32s,
     sums: Float32s,
 ) -> None:
     for first_row in range(start, stop, BLOCK_ROWS):
         n_rows = min(BLOCK_ROWS, stop - first_row)
+        n_pieces = (n_rows + 15) >> 4
         fill_masks(conditions.cuts, rows, first_row, n_rows, masks, columns)
         for output in range(len(margins)):
             for row in range(n_rows):
-                sums[index(output), index(row)] = margins[index(output), index(first_row + row)]
+                sums[index(output * BLOCK_ROWS + row)] = margins[index(output), index(first_row + row)]
         for tree, output in enumerate(trees.outputs):
-            first_split = trees.split_starts[index(tree)]
-            n_slots = trees.split_starts[index(tree + 1)] - first_split + 1
+            first_split, end = trees.split_starts[index(tree)], trees.split_starts[index(tree + 1)]
             store(slots, 0, splat(~np.uint64(0), WORDS))
-            for slot in range(1, n_slots):
-                split = first_split + slot - 1
+            for split in range(first_split, end):
                 source = trees.sources[index(split)]
                 here = load(slots, source, WORDS)
                 right = here & rows_going_right(conditions.term_starts, conditions.terms, masks, split)
                 store(slots, source, here ^ right)
-                store(slots, slot * WORDS, right)
-            first_leaf = first_split + tree
+                store(slots, (split - first_split + 1) * WORDS, right)
+
+            n_slots, first_leaf, first_sum = end - first_split + 1, first_split + tree, output * BLOCK_ROWS
             if n_slots <= TABLE_SIZE:
                 _fold(slots, _fold(slots, n_slots, planes, 0), planes, 3)
-                for piece in range((n_rows + 15) >> 4):
-                    position = output * BLOCK_ROWS + piece * 16
-                    leaves = look_up(trees.leaf_values, first_leaf, _slot_numbers(plane_pieces, 6, piece))
-                    store(sums, position, plus(load(sums, position, 16), leaves))
+                for piece in range(n_pieces):
+                    leaves = look_up(trees.leaf_values, first_leaf, _slot_numbers(planes, 6, piece))
+                    store(sums, first_sum + piece * 16, plus(load(sums, first_sum + piece * 16, 16), leaves))
             else:
                 n_planes = 0
                 while n_slots > 1:
                     n_slots = _fold(slots, n_slots, planes, n_planes)
                     n_planes += 3
-                for piece in range((n_rows + 15) >> 4):
-                    store(numbers, piece * 16, _slot_numbers(plane_pieces, n_planes, piece))
+                for piece in range(n_pieces):
+                    store(numbers, piece * 16, _slot_numbers(planes, n_planes, piece))
                 for row in range(n_rows):
-                    sums[index(output), index(row)] += trees.leaf_values[index(first_leaf + numbers[index(row)])]
+                    sums[index(first_sum + row)] += trees.leaf_values[index(first_leaf + numbers[index(row)])]
         for output in range(len(margins)):
             for row in range(n_rows):
-                margins[index(output), index(first_row + row)] = sums[index(output), index(row)]
+                margins[index(output), index(first_row + row)] = sums[index(output * BLOCK_ROWS + row)]
 
 
 @inline
@@ -145,10 +139,10 @@ def _fold(slots: UInt64s, n_slots: int, planes: UInt64s, first_plane: int) -> in
 
 
 @inline
-def _slot_numbers(plane_pieces: UInt16s, n_planes: int, piece: int) -> Any:
+def _slot_numbers(planes: UInt64s, n_planes: int, piece: int) -> Any:
     """The slots of the 16 rows from `16 * piece` on."""
     numbers = splat(np.int32(0), 16)
     for plane in range(n_planes):
-        bits = plane_pieces[index(plane * BLOCK_ROWS // 16 + piece)]
+        bits = pieces(planes, plane * WORDS)[piece]
         numbers = blend(bits, numbers | splat(np.int32(1 << plane), 16), numbers)
     return numbers

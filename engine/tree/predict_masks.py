@@ -13,18 +13,28 @@ import numpy as np
 from engine.arrays import Float32s, Int32s, Int64s, UInt32s, UInt64s
 from engine.data.search import SearchTable, build_search_table, rank
 from engine.jit import index, inline, kernel
-from engine.simd import load, splat, store
+from engine.simd import load, prefetch, splat, store
 from engine.tree.forest import LEAF
 from engine.tree.predict_rows import Rows, is_sparse
-from engine.tree.predict_vectors import aligned_empty, bits_at_least
+from engine.tree.predict_vectors import (
+    TABLE_SIZE,
+    aligned_arrays,
+    bits_at_least,
+    blend,
+    look_up,
+    look_up_is_quick,
+    pieces,
+    transpose,
+)
 from engine.tree.predict_walk import DETAIL, FEATURE, LEFT, PAYLOAD, PackedForest
 
 BLOCK_ROWS = 512
 WORDS = BLOCK_ROWS // 64
 """A mask is this many uint64s. Masks lie end to end in a flat array, and are named by where they start."""
 
-_FEW_CUTS = 128  # up to here, comparing every value with every cut beats a search
-_COLUMNS_AT_ONCE = 16
+_FEW_CUTS, _MOST_COMPARED = 16, 96  # below these, comparing with every cut beats searching a heap, or a table
+_HEAP_LEVELS = 8
+_PREFETCH_AHEAD = 32
 _COLUMN_ROOM = BLOCK_ROWS + 16  # not a power of two, or the columns would compete for the same cache sets
 
 
@@ -36,18 +46,19 @@ class Cuts(NamedTuple):
     mask_starts: Int64s  # (n_used + 1,) the number of each feature's mask of missing values; those of its cuts follow
     values: Float32s  # (n_masks,) each mask's cut; -inf for missing values
     search: SearchTable
+    heap_starts: Int64s  # (n_used,) into `heaps`; -1 if a feature has too few or too many cuts for one
+    heaps: Float32s  # binary search trees of 255 cuts, padded with NaN: node n has the children 2n and 2n + 1
+
+    @property
+    def scratch_sizes(self) -> list[tuple[int, type[np.generic]]]:
+        """Of the `masks` and `columns` that `fill_masks` works in. Each thread needs its own."""
+        return [((len(self.values) + _HEAP_LEVELS) * WORDS, np.uint64), (16 * _COLUMN_ROOM, np.float32)]
 
 
 class Conditions(NamedTuple):
     cuts: Cuts
     term_starts: Int64s  # (n_splits + 1,) each split has at least two terms
     terms: UInt32s  # masks; the one at 0 is always empty
-
-    def make_scratch(self) -> tuple[UInt64s, Float32s]:
-        """The masks and the columns that `fill_masks` works in. Each thread needs its own."""
-        masks = aligned_empty(len(self.cuts.values) * WORDS, np.uint64)
-        masks[:WORDS] = 0
-        return masks, aligned_empty(_COLUMNS_AT_ONCE * _COLUMN_ROOM, np.float32)
 
 
 def build_conditions(packed: PackedForest, n_features: int) -> Conditions:
@@ -73,7 +84,20 @@ def build_conditions(packed: PackedForest, n_features: int) -> Conditions:
     places = np.zeros(n_features, np.int32)
     places[features] = np.arange(1, len(features) + 1)
     search = build_search_table([values[start + 1 : stop] for start, stop in pairwise(mask_starts.tolist())])
-    return Conditions(Cuts(features, places, mask_starts, values, search), term_starts, terms)
+    cuts = Cuts(features, places, mask_starts, values, search, *_build_heaps(mask_starts, values))
+    return Conditions(cuts, term_starts, terms)
+
+
+def _build_heaps(mask_starts: Int64s, values: Float32s) -> tuple[Int64s, Float32s]:
+    size, n_cuts = 2**_HEAP_LEVELS, np.diff(mask_starts) - 1
+    suitable = (n_cuts > _FEW_CUTS) & (n_cuts < size)
+    ranks = np.concatenate(
+        [[size], *(np.arange(size >> level + 1, size, size >> level) for level in range(_HEAP_LEVELS))]
+    )
+    cuts = values.take(mask_starts[:-1][suitable, None] + ranks, mode="clip")
+    (heaps,) = aligned_arrays((cuts.size, np.float32))
+    heaps[:] = np.where(ranks <= n_cuts[suitable, None], cuts, np.nan).ravel()
+    return np.where(suitable, (suitable.cumsum() - 1) * size, -1), heaps
 
 
 def _flip_negatives(bits: Int32s) -> Int32s:
@@ -96,40 +120,84 @@ def fill_masks(cuts: Cuts, rows: Rows, first_row: int, n_rows: int, masks: UInt6
     if is_sparse(rows):
         _fill_from_entries(cuts, rows, first_row, n_rows, masks)
         return
-    values, row_stride, column_stride, _, _ = rows
-    for first_used in range(0, len(cuts.features), _COLUMNS_AT_ONCE):
-        n_columns = min(_COLUMNS_AT_ONCE, len(cuts.features) - first_used)
-        for row in range(0, n_rows, 8):
-            for column in range(n_columns):
-                source = first_row * row_stride + cuts.features[index(first_used + column)] * column_stride
-                if row + 8 <= n_rows:
-                    for step in range(8):
-                        columns[index(column * _COLUMN_ROOM + row + step)] = values[
-                            index(source + (row + step) * row_stride)
-                        ]
-                else:
-                    for step in range(row, n_rows):
-                        columns[index(column * _COLUMN_ROOM + step)] = values[index(source + step * row_stride)]
-        for column in range(n_columns):
-            _fill_from_column(cuts, first_used + column, columns, column * _COLUMN_ROOM, n_rows, masks)
+    _clear(masks, 0, 1)
+    first_column = n_columns = 0
+    for used, feature in enumerate(cuts.features):
+        if feature >= first_column + n_columns:
+            first_column, n_columns = feature, _copy_columns(rows, first_row, n_rows, feature, columns)
+        start = (feature - first_column) * _COLUMN_ROOM
+        missing, end = cuts.mask_starts[index(used)], cuts.mask_starts[index(used + 1)]
+        if look_up_is_quick() and cuts.heap_starts[index(used)] >= 0:
+            _search_heap(cuts.heaps, cuts.heap_starts[index(used)], columns, start, n_rows, masks, missing, end)
+            end = missing + 1
+        elif end - missing > _MOST_COMPARED:
+            _search_table(cuts.search, used, columns, start, n_rows, masks, missing, end)
+            end = missing + 1
+        for word in range((n_rows + 63) >> 6):
+            values = load(columns, start + word * 64, 64)
+            masks[index(missing * WORDS + word)] = ~bits_at_least(values, splat(np.float32(-np.inf), 64))
+            for mask in range(missing + 1, end):
+                masks[index(mask * WORDS + word)] = bits_at_least(values, splat(cuts.values[index(mask)], 64))
 
 
 @inline
-def _fill_from_column(cuts: Cuts, used: int, columns: Float32s, start: int, n_rows: int, masks: UInt64s) -> None:
-    missing, end = cuts.mask_starts[index(used)], cuts.mask_starts[index(used + 1)]
-    compared_end = end
-    if end - missing > _FEW_CUTS:
-        compared_end = missing + 1
-        _clear(masks, missing, end)
-        keys, keys_start, depth = cuts.search.keys, cuts.search.starts[index(used)], cuts.search.depths[index(used)]
+def _copy_columns(rows: Rows, first_row: int, n_rows: int, feature: int, columns: Float32s) -> int:
+    """Make a feature's values adjacent, and those of the next 15 if they share its cache lines. Returns how many."""
+    values, row_stride, column_stride, _, _ = rows
+    start = first_row * row_stride + feature * column_stride
+    if row_stride == 1:
         for row in range(n_rows):
-            _mark(masks, missing + rank(keys, keys_start, depth, columns[index(start + row)]), row)
-        _accumulate(masks, missing, end)
-    for word in range((n_rows + 63) >> 6):
-        values = load(columns, start + word * 64, 64)
-        masks[index(missing * WORDS + word)] = ~bits_at_least(values, -np.inf)
-        for mask in range(missing + 1, compared_end):
-            masks[index(mask * WORDS + word)] = bits_at_least(values, cuts.values[index(mask)])
+            columns[index(row)] = values[index(start + row)]
+        return 1
+    for row in range(0, n_rows, 16):
+        corner = start + row * row_stride
+        if corner + 15 * row_stride + 16 <= len(values):
+            for line in range(16):  # wide rows are too far apart for the processor to foresee
+                prefetch(values, corner + line * row_stride + _PREFETCH_AHEAD)
+            transpose(values, corner, row_stride, columns, row, _COLUMN_ROOM)
+        else:
+            for line in range(min(16, n_rows - row)):
+                for column in range(min(16, row_stride - feature)):
+                    columns[index(column * _COLUMN_ROOM + row + line)] = values[
+                        index(corner + line * row_stride + column)
+                    ]
+    return 16
+
+
+@inline
+def _search_heap(
+    heaps: Float32s, heap: int, columns: Float32s, start: int, n_rows: int, masks: UInt64s, missing: int, end: int
+) -> None:
+    """Bisect for 16 rows at once. Each step's comparison is one bit of their ranks, from the highest down."""
+    planes = len(masks) - _HEAP_LEVELS * WORDS
+    for piece in range((n_rows + 15) >> 4):
+        values, node = load(columns, start + piece * 16, 16), splat(np.int32(1), 16)
+        for level in range(_HEAP_LEVELS):
+            pivots = look_up(heaps, heap + (1 << level & -TABLE_SIZE), node)
+            if level == _HEAP_LEVELS - 1:  # the last level takes two tables, and the first step chose between them
+                pivots = blend(pieces(masks, planes)[piece], look_up(heaps, heap + 3 * TABLE_SIZE, node), pivots)
+            pieces(masks, planes + level * WORDS)[piece] = above = bits_at_least(values, pivots)
+            node = blend(above, (node + node) | splat(np.int32(1), 16), node + node)
+    # Mask r has the rows whose rank is >= r, counting only the lowest bit of both, then the lowest two, and so on.
+    store(masks, missing * WORDS, splat(~np.uint64(0), WORDS))
+    for bit in range(_HEAP_LEVELS):
+        plane = load(masks, planes + (_HEAP_LEVELS - 1 - bit) * WORDS, WORDS)
+        for mask in range(missing, min(missing + (1 << bit), end)):
+            so_far = load(masks, mask * WORDS, WORDS)
+            store(masks, mask * WORDS, plane | so_far)
+            if mask + (1 << bit) < end:
+                store(masks, (mask + (1 << bit)) * WORDS, plane & so_far)
+
+
+@inline
+def _search_table(
+    search: SearchTable, used: int, columns: Float32s, start: int, n_rows: int, masks: UInt64s, missing: int, end: int
+) -> None:
+    keys_start, depth = search.starts[index(used)], search.depths[index(used)]
+    _clear(masks, missing, end)
+    for row in range(n_rows):
+        _mark(masks, missing + rank(search.keys, keys_start, depth, columns[index(start + row)]), row)
+    _accumulate(masks, missing, end)
 
 
 @inline

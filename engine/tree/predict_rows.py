@@ -52,20 +52,14 @@ def is_sparse(rows: Rows) -> bool:
 
 
 @inline
-def last_at_most(items: NDArray[Any], start: int, count: int, limit: Any) -> int:
-    """Where the last item <= `limit` is among `count` >= 1 sorted ones, or `start` if there is none."""
+def value_at(rows: Rows, row: int, feature: int) -> Any:
+    values, row_stride, column_stride, row_starts, features = rows
+    if not is_sparse(rows):
+        return values[index(row * row_stride + feature * column_stride)]
+    entry = row_starts[index(row)]
+    count = row_starts[index(row + 1)] - entry
     while count > 1:
         half = count >> 1
-        start += half * (items[index(start + half)] <= limit)
+        entry += half * (features[index(entry + half)] <= feature)
         count -= half
-    return start
-
-
-@inline
-def sparse_value(rows: Rows, row: int, feature: int) -> Any:
-    values, _, _, row_starts, features = rows
-    start, stop = row_starts[index(row)], row_starts[index(row + 1)]
-    if start == stop:
-        return np.float32(np.nan)
-    entry = index(last_at_most(features, start, stop - start, feature))
-    return values[entry] if features[entry] == feature else np.float32(np.nan)
+    return values[index(entry)] if count and features[index(entry)] == feature else np.float32(np.nan)

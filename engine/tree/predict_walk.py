@@ -8,15 +8,17 @@ from numba.core import cgutils
 
 from engine.arrays import Float32s, Float64s, Int32s, Int64s
 from engine.jit import index, inline, kernel
-from engine.simd import Typed, instruction
+from engine.simd import Typed, count_at_most, instruction, load, splat
 from engine.tree.forest import LEAF, Forest
-from engine.tree.predict_rows import Rows, is_sparse, last_at_most, sparse_value
+from engine.tree.predict_rows import Rows, value_at
+from engine.tree.predict_vectors import blend
 
 LEFT, FEATURE, PAYLOAD, DETAIL = range(4)
 """The columns of a packed node. PAYLOAD is the bits of a leaf's value or of a threshold, or where a categorical
 split's edges start. DETAIL is twice the number of those edges, plus 1 if missing values go right."""
 
 _WALKERS = 256
+_EDGES_AT_ONCE = 64
 
 
 class PackedForest(NamedTuple):
@@ -41,11 +43,12 @@ def pack_forest(forest: Forest) -> PackedForest:
     nodes[:, FEATURE] = forest.features
     nodes[:, PAYLOAD] = np.where(forest.left == LEAF, forest.values, forest.thresholds).view(np.int32)
     nodes[:, DETAIL] = ~forest.default_left
-    edges = np.empty(2 * len(forest.categories), np.float32)
+    edges = np.empty(2 * len(forest.categories) + _EDGES_AT_ONCE, np.float32)
     per_node = np.zeros(n_nodes, np.int32), np.zeros(n_nodes), np.ones(n_nodes)
     shape = forest.tree_starts, forest.left, forest.covers, forest.category_starts, forest.categories
     n_edges = _link_nodes(*(np.require(array, requirements="CW") for array in shape), nodes, edges, *per_node)
-    return PackedForest(nodes, edges[:n_edges].copy(), forest.tree_starts.copy(), forest.outputs.copy(), *per_node)
+    edges = edges[: n_edges + _EDGES_AT_ONCE].copy()[:n_edges]  # with room behind it for reading a whole vector
+    return PackedForest(nodes, edges, forest.tree_starts.copy(), forest.outputs.copy(), *per_node)
 
 
 @kernel
@@ -101,15 +104,18 @@ def payload(nodes: Int32s, node: int) -> Any:
 
 
 @inline
-def _child(nodes: Int32s, edges: Float32s, node: int, value: np.float32) -> Any:
-    detail = nodes[index(node), DETAIL]
+def _goes_right(nodes: Int32s, edges: Float32s, node: int, rows: Rows, row: int) -> Any:
+    """1 if a split sends the row right, else 0."""
+    value, detail = value_at(rows, row, nodes[index(node), FEATURE]), nodes[index(node), DETAIL]
     if detail < 2:
-        right = value >= payload(nodes, node)
+        passed = np.int64(value >= payload(nodes, node))
     else:
-        first = np.int64(nodes[index(node), PAYLOAD])
-        last = last_at_most(edges, int(first), detail >> 1, value)
-        right = (edges[index(last)] <= value) & ((last - first) & 1 == 0)
-    return nodes[index(node), LEFT] + (right | (np.isnan(value) & detail))
+        passed, first, n_edges = np.int64(0), nodes[index(node), PAYLOAD], detail >> 1
+        for done in range(0, n_edges, _EDGES_AT_ONCE):
+            own = ~np.uint64(0) >> index(max(0, done + _EDGES_AT_ONCE - n_edges))
+            some_edges = load(edges, first + done, _EDGES_AT_ONCE)
+            passed += count_at_most(blend(own, some_edges, splat(np.float32(np.nan), _EDGES_AT_ONCE)), value)
+    return (passed | (np.isnan(value) & detail)) & 1
 
 
 @kernel
@@ -128,7 +134,6 @@ def walk(
 
     A walker is one row in one tree. Many take a step in turn, so that none waits for memory or mispredicts a branch.
     """
-    values, row_stride, column_stride, _, _ = rows
     node_of, row_of, walking = _reserve_walkers(), _reserve_walkers(), _reserve_walkers()
     for first_row in range(start, stop, _WALKERS):
         last_row = min(first_row + _WALKERS, stop)
@@ -148,13 +153,9 @@ def walk(
                 turns, n_walking = n_walking, 0
                 for turn in range(turns):
                     walker = walking[turn]
-                    node, row = node_of[walker], row_of[walker]
-                    feature = nodes[index(node), FEATURE]
-                    if is_sparse(rows):
-                        value = sparse_value(rows, row, feature)
-                    else:
-                        value = values[index(row * row_stride + feature * column_stride)]
-                    node_of[walker] = child = _child(nodes, edges, node, value)
+                    node = node_of[walker]
+                    child = nodes[index(node), LEFT] + _goes_right(nodes, edges, node, rows, row_of[walker])
+                    node_of[walker] = child
                     walking[n_walking] = walker
                     n_walking += nodes[index(child), LEFT] != LEAF
 
