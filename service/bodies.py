@@ -1,0 +1,135 @@
+"""Reading request bodies, within limits."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import anyio
+from fastapi import Request, Response
+from fastapi.routing import APIRoute
+from pydantic_core import from_json
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from service.errors import InvalidInputError, TooLargeError
+from service.files import FileStore
+from service.tables.options import Limits, ReadOptions
+
+CURL_DEFAULT_TYPE = "application/x-www-form-urlencoded"
+
+_MAX_JSON_BYTES = 16 << 20
+_WRITE_BYTES = 1 << 20
+
+FILE_BODY = {
+    "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
+    "multipart/form-data": {
+        "schema": {
+            "type": "object",
+            "properties": {"file": {"type": "string", "format": "binary"}},
+            "required": ["file"],
+        }
+    },
+}
+"""How OpenAPI describes what `receive_file` takes."""
+
+
+@dataclass(frozen=True)
+class Upload:
+    path: Path
+    content_type: str | None
+    filename: str | None = None
+
+    def options(self, given: ReadOptions) -> ReadOptions:
+        """The given options, with the format and encoding that the request implies."""
+        with self.path.open("rb") as file:
+            start = file.read(64)
+        unlabelled = self.content_type in (None, CURL_DEFAULT_TYPE) and start.lstrip().startswith((b"{", b"["))
+        return given.resolved("application/json" if unlabelled else self.content_type, self.filename, start)
+
+
+@asynccontextmanager
+async def receive_file(request: Request, files: FileStore, limits: Limits) -> AsyncIterator[Upload]:
+    """The raw body, or the multipart field `file`, on disk for the length of the block."""
+    content_type = request.headers.get("content-type", "")
+    chunks = _chunks(request, limits.max_upload_bytes, "Send a smaller file, or raise BOOSTYARD_MAX_UPLOAD_BYTES.")
+    with files.scratch_file() as path:
+        if content_type.lower().startswith("multipart/form-data"):
+            upload = await _save_part(MultiPartParser(request.headers, chunks, max_files=1, max_fields=0), path)
+        else:
+            await _save(chunks, path)
+            upload = Upload(path, content_type or None)
+        try:
+            yield upload
+        finally:
+            await anyio.Path(path).unlink(missing_ok=True)  # freeing a large file takes a while
+
+
+async def _chunks(request: Request, limit: int, remedy: str) -> AsyncGenerator[bytes]:
+    too_large = TooLargeError(f"The body is over the limit of {limit:,} bytes. {remedy}")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    size = 0
+    async for chunk in request.stream():
+        if (size := size + len(chunk)) > limit:
+            raise too_large
+        yield chunk
+
+
+async def _save(chunks: AsyncIterator[bytes], path: Path) -> None:
+    async with await anyio.open_file(path, "wb") as file:
+        pending = bytearray()
+        async for chunk in chunks:
+            pending += chunk
+            if len(pending) >= _WRITE_BYTES:
+                await file.write(pending)
+                pending.clear()
+        await file.write(pending)
+
+
+async def _save_part(parser: MultiPartParser, path: Path) -> Upload:
+    remedy = "Send one file as the field `file`, and any options in the query string."
+    try:
+        form = await parser.parse()
+    except MultiPartException as failure:
+        raise InvalidInputError(f"The form cannot be read. {failure.message} {remedy}") from None
+    try:
+        if not isinstance(part := form.get("file"), UploadFile):
+            raise InvalidInputError(f"The form has no field `file`. {remedy}")
+        async with await anyio.open_file(path, "wb") as file:
+            while chunk := await part.read(_WRITE_BYTES):
+                await file.write(chunk)
+        return Upload(path, part.content_type, part.filename)
+    finally:
+        await form.close()
+
+
+class JsonRoute(APIRoute):
+    """Reads a declared body as JSON whatever its Content-Type, so that a plain `curl -d` works."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_as_json(request: Request) -> Response:
+            chunks = _chunks(request, _MAX_JSON_BYTES, "Upload data as a dataset.")
+            return await handle(_JsonRequest(request, b"".join([chunk async for chunk in chunks])))
+
+        return handle_as_json if self.body_field else handle
+
+
+class _JsonRequest(Request):
+    def __init__(self, request: Request, body: bytes) -> None:
+        headers = [(b"content-type", b"application/json"), *request.scope["headers"]]
+        super().__init__({**request.scope, "headers": headers})
+        self._text = body
+        try:
+            self._document = from_json(body)
+        except ValueError as failure:
+            raise InvalidInputError(f"The body is not valid JSON: {failure}.") from None
+
+    async def body(self) -> bytes:
+        return self._text
+
+    async def json(self) -> Any:
+        return self._document

@@ -1,0 +1,104 @@
+"""Stored files, in a local folder or an object store, and scratch space to make them in."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+
+import pyarrow as pa
+from obstore.store import LocalStore, from_url
+
+from service.errors import NotFoundError
+from service.settings import Settings
+from service.tables.stored import open_table
+
+
+def dataset_file(dataset_id: str) -> str:
+    return f"datasets/{dataset_id}"
+
+
+class FileStore:
+    """Files by key. A key is made by the service, never from a name that a client chose."""
+
+    def __init__(self, settings: Settings, scratch: Path) -> None:
+        url = settings.storage_url
+        self._store = from_url(url) if url else LocalStore(settings.data_dir / "files", mkdir=True)
+        self._folder = self._store.prefix if isinstance(self._store, LocalStore) else None
+        self.scratch = scratch
+
+    def put(self, key: str, content: Path | bytes) -> None:
+        """Store a file whole or not at all. On return it would survive a power cut."""
+        self._store.put(key, content)
+        if self._folder:
+            for path in self._folder / key, (self._folder / key).parent, self._folder:
+                _flush(path)
+
+    def read(self, key: str) -> bytes:
+        return bytes(self._store.get(key).bytes())
+
+    @contextmanager
+    def local(self, key: str) -> Iterator[Path]:
+        """A path to read the file at: its own if it is local, or else that of a copy."""
+        if self._folder:
+            yield self._folder / key
+            return
+        with self.scratch_file() as path:
+            with path.open("wb") as copy:
+                copy.writelines(self._store.get(key))
+            yield path
+
+    def table(self, dataset_id: str) -> pa.Table:
+        """A dataset, mapped into memory. It stays readable if its file is deleted."""
+        try:
+            with self.local(dataset_file(dataset_id)) as path:
+                return open_table(path)
+        except FileNotFoundError:
+            raise NotFoundError(f"The file of {dataset_id} has been deleted. Upload it again.") from None
+
+    def delete(self, key: str) -> None:
+        with suppress(FileNotFoundError):
+            self._store.delete(key)
+
+    @contextmanager
+    def scratch_file(self) -> Iterator[Path]:
+        """An unused path, in a folder that is removed afterwards."""
+        with TemporaryDirectory(dir=self.scratch) as folder:
+            yield Path(folder) / "file"
+
+
+@contextmanager
+def scratch_folder(data_dir: Path) -> Iterator[Path]:
+    """A folder locked for as long as this process lives. Those that killed processes left unlocked are removed."""
+    parent = data_dir / "scratch"
+    parent.mkdir(exist_ok=True)
+    with _opened(parent) as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        for other in parent.iterdir():
+            with suppress(BlockingIOError, FileNotFoundError), _opened(other) as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                shutil.rmtree(other)
+        folder = Path(mkdtemp(dir=parent))
+        with _opened(folder) as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            fcntl.flock(turn, fcntl.LOCK_UN)
+            try:
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _flush(path: Path) -> None:
+    with _opened(path) as descriptor:
+        os.fsync(descriptor)

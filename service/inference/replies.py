@@ -1,0 +1,56 @@
+"""The reply to a prediction request, as JSON or as a table."""
+
+import json
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from engine.threads import SOLO, Team
+from service.inference.answers import answer, values_per_row
+from service.inference.schemas import Output
+from service.models.bundle import Bundle
+from service.tables.encode import Encoded
+from service.tables.errors import LimitError
+from service.tables.replies import MEDIA_TYPES, write_table
+
+JSON = "application/json"
+
+_WARNINGS_IN_HEADER = 5
+
+
+class Wanted(NamedTuple):
+    reference: str
+    bundle: Bundle
+    output: Output
+    media_type: str
+    max_values: int
+
+    def reply(self, encoded: Encoded, team: Team = SOLO) -> tuple[bytes, list[tuple[bytes, bytes]]]:
+        """The body and its headers."""
+        inputs, warnings = encoded
+        if inputs.shape[0] * values_per_row(self.bundle, self.output) > self.max_values:
+            remedy = "Send fewer rows, use a `predict` job"
+            raise LimitError.past("The count of numbers in the reply", "max_reply_values", self.max_values, remedy)
+        answers = answer(self.bundle, inputs, self.output, team)
+        headers = [(b"content-type", self.media_type.encode())]
+        if self.media_type == JSON:
+            body = answers.as_json(self.reference, warnings)
+        else:
+            body = write_table(answers.as_columns(), self.media_type)
+            headers.append((b"boostyard-model", self.reference.encode()))
+            if warnings:
+                headers.append((b"boostyard-warnings", json.dumps(warnings[:_WARNINGS_IN_HEADER]).encode()))
+        headers.append((b"content-length", b"%d" % len(body)))
+        return body, headers
+
+
+@lru_cache(maxsize=64)
+def negotiate(accept: str, offered: tuple[str, ...] = (JSON, *MEDIA_TYPES)) -> str:
+    """The offered type that an Accept header likes best, or else the first."""
+    best, best_quality = offered[0], 0.0
+    for choice in accept.lower().replace(" ", "").split(","):
+        media_type, _, parameters = choice.partition(";")
+        quality = float(found[1]) if (found := re.search(r"\bq=([01](?:\.\d*)?)", parameters)) else 1.0
+        if media_type in offered and quality > best_quality:
+            best, best_quality = media_type, quality
+    return best

@@ -1,0 +1,83 @@
+"""From the `params` that a client wrote to the ones that the engine is given."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from engine.errors import ParameterError
+from engine.params import TreeParams, parse_params
+from service.jobs.schemas import TrainRequest
+from service.problems import validated
+
+_JOB_FIELDS = {
+    "n_estimators": "num_boost_round",
+    "num_boost_round": "num_boost_round",
+    "num_round": "num_boost_round",
+    "early_stopping_rounds": "early_stopping_rounds",
+}
+# What XGBoost's scikit-learn wrapper writes, with the values at which each has no bearing on the model.
+_IDLE_VALUES: dict[str, tuple[Any, ...]] = {
+    "importance_type": ("gain", "weight", "cover", "total_gain", "total_cover"),
+    "missing": (math.nan,),
+    "multi_strategy": ("one_output_per_tree",),
+    "predictor": ("auto", "cpu_predictor"),
+    "gpu_id": (-1,),
+    "silent": (False, True, 0, 1),
+    "use_label_encoder": (False, True),
+}
+# These say how one job ran, not what the model is.
+_NEVER_INHERITED = {"process_type", "updater", "refresh_leaf", "nthread", "device"}
+
+
+def lift_wrapper_keys(request: TrainRequest) -> TrainRequest:
+    """Move keys such as `n_estimators` to the job's own fields, and drop those that change nothing."""
+    fields, params = request.model_dump(exclude_unset=True), {}
+    for key, value in request.params.items():
+        if value is None:
+            continue
+        if field := _JOB_FIELDS.get(key):
+            if fields.get(field) not in (None, value):
+                raise ParameterError(f"`params.{key}` is {value!r} but `{field}` is {fields[field]!r}. Keep one.")
+            fields[field] = value
+        elif key not in _IDLE_VALUES:
+            params[key] = value
+        elif repr(value) not in map(repr, _IDLE_VALUES[key]):  # by text, as NaN equals nothing
+            raise ParameterError(f"The parameter `{key}` is not supported with the value {value!r}. Leave it out.")
+    return validated(TrainRequest, fields | {"params": params})
+
+
+def inherit(base: TreeParams, given: Mapping[str, Any]) -> dict[str, Any]:
+    """A base model's parameters, less those that are given under any spelling, and then the given ones."""
+    overridden = {
+        name
+        for name, field in type(base).model_fields.items()
+        if any(spelling in given for spelling in getattr(field.validation_alias, "choices", [name]))
+    }
+    if given.get("objective", base.objective) != base.objective:
+        overridden.add("eval_metric")
+    return base.model_dump(exclude=overridden | _NEVER_INHERITED) | dict(given)
+
+
+def with_positions(params: TreeParams, features: Sequence[str]) -> TreeParams:
+    """The same parameters, with each constraint's column names turned into positions."""
+    positions = {name: position for position, name in enumerate(features)}
+
+    def locate(feature: int | str, parameter: str) -> int:
+        position = positions.get(feature, -1) if isinstance(feature, str) else feature
+        if not 0 <= position < len(features):
+            raise ParameterError(
+                f"`{parameter}` names {feature!r}, which is not a feature. "
+                f"Use a name such as {features[0]!r}, or a position from 0 to {len(features) - 1}."
+            )
+        return position
+
+    directions = params.monotone_constraints
+    if isinstance(directions, dict):
+        by_position = {locate(name, "monotone_constraints"): direction for name, direction in directions.items()}
+        directions = [by_position.get(position, 0) for position in range(len(features))] if by_position else []
+    elif len(directions) > len(features):
+        raise ParameterError(f"`monotone_constraints` has {len(directions)} values for {len(features)} features.")
+    elif directions:
+        directions = directions + [0] * (len(features) - len(directions))
+    groups = [[locate(each, "interaction_constraints") for each in group] for group in params.interaction_constraints]
+    return parse_params(params.model_dump() | {"monotone_constraints": directions, "interaction_constraints": groups})

@@ -1,0 +1,187 @@
+"""From a request to a plan: fill in defaults, and refuse now whatever would otherwise fail later in a worker."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from engine.errors import EngineError, ParameterError
+from engine.objectives.registry import make_objective
+from engine.params import TreeParams, parse_params
+from service.datasets.schemas import Dataset
+from service.datasets.store import DatasetStore
+from service.errors import InvalidInputError, NotFoundError
+from service.files import FileStore
+from service.inference.answers import check_table_width
+from service.jobs.objective import choose_objective
+from service.jobs.params import inherit, lift_wrapper_keys, with_positions
+from service.jobs.queue import Plan
+from service.jobs.schemas import PredictRequest, Progress, Report, TrainRequest
+from service.jobs.splitting import held_out_rows
+from service.models.bundle import Bundle
+from service.models.labelled import Labelled, require_column
+from service.models.schemas import ModelVersion, Roles
+from service.tables.encode import encode_table
+from service.tables.errors import ColumnError, quote, quote_some
+from service.tables.schema import FeatureSchema, fit_schema
+
+DEFAULT_ROUNDS = 100
+
+Stored = tuple[ModelVersion, Bundle]
+
+
+def plan_prediction(request: PredictRequest, model: Stored, datasets: DatasetStore, files: FileStore) -> Plan:
+    version, bundle = model
+    dataset, table = _open(request.dataset, datasets, files)
+    check_table_width(bundle, request.output)
+    encode_table(bundle.layout.inputs, table.slice(0, 1), request.absent == "missing")
+    report = Report(progress=Progress(total=dataset.rows), model=version.model)
+    return Plan(request.model_copy(update={"model": version.model}), report, model_file=version.file)
+
+
+def plan_training(request: TrainRequest, base: Stored | None, datasets: DatasetStore, files: FileStore) -> Plan:
+    request = lift_wrapper_keys(request)
+    dataset, table = _open(request.dataset, datasets, files)
+    base_version, base_bundle = base or (None, None)
+    roles = _choose_roles(request, dataset, table, base_bundle)
+    warnings: list[str] = []
+    if base_bundle:
+        params, classes = _continue_params(request, base_bundle), base_bundle.layout.classes
+        schema = _kept_features(request, roles, base_bundle.layout.features)
+        encode_table(schema, table.slice(0, 1))
+    else:
+        filled, classes, warnings = choose_objective(
+            parse_params(request.params), table[roles.label], roles.group is not None
+        )
+        params = parse_params(request.params | filled)
+        schema = _choose_features(request, roles, dataset, table)
+    with_positions(params, schema.names)
+    _check_combinations(request, roles, params, schema)
+    labelled = Labelled(table, roles, classes, params)
+
+    validation = request.validation
+    if validation and validation.fraction:
+        held_out_rows(labelled, classes is not None, validation.fraction, params.seed)
+    elif validation and validation.dataset is not None:
+        other = _open(validation.dataset, datasets, files)[1]
+        try:
+            Labelled(other, roles, classes, params)
+            encode_table(schema, other.slice(0, 1))
+        except (InvalidInputError, EngineError) as failure:
+            raise type(failure)(f"In the validation dataset: {failure}") from None
+
+    rounds = _choose_rounds(request, params, base_bundle)
+    resolved: dict[str, Any] = roles.model_dump() | {
+        "params": params.model_dump(mode="json"),
+        "num_boost_round": rounds,
+        "features": None if schema.n_indexed else schema.names,
+        "base_model": base_version and base_version.model,
+    }
+    return Plan(
+        request.model_copy(update=resolved),
+        Report(progress=Progress(total=rounds), warnings=warnings),
+        validation_dataset=validation.dataset if validation else None,
+        model_file=base_version.file if base_version else None,
+        classes=classes,
+    )
+
+
+def _open(dataset_id: str, datasets: DatasetStore, files: FileStore) -> tuple[Dataset, pa.Table]:
+    try:
+        return datasets.get(dataset_id), files.table(dataset_id)
+    except NotFoundError as failure:
+        raise InvalidInputError(failure.detail) from None
+
+
+def _choose_roles(request: TrainRequest, dataset: Dataset, table: pa.Table, base: Bundle | None) -> Roles:
+    """As the request says, or else as a sparse file does, or else as the base model had them."""
+    named = base.layout.roles.model_dump(exclude={"weight"}) if base else {}
+    if dataset.sparse:
+        named |= {"label": dataset.sparse.label, "group": dataset.sparse.group}
+    roles = Roles(**named | request.model_dump(include=set(Roles.model_fields), exclude_none=True))
+    if roles.label is None:
+        raise InvalidInputError(f"`label` is required. Name the column to predict: {quote_some(table.column_names)}.")
+    role_of: dict[str, str] = {}
+    for role, name in roles.columns().items():
+        require_column(table, name, role)
+        if role_of.setdefault(name, role) != role:
+            raise ColumnError(f"The column {quote(name)} cannot be both `{role_of[name]}` and `{role}`. Change one.")
+    return roles
+
+
+def _choose_features(request: TrainRequest, roles: Roles, dataset: Dataset, table: pa.Table) -> FeatureSchema:
+    """The features' names and types. Dictionaries are left to the worker, so these are learnt from one row."""
+    if dataset.sparse:
+        whole = fit_schema(table, dataset, None, request.categorical)
+        if request.features is None and not request.ignore:
+            return whole
+        available = whole.names
+    else:
+        available = table.column_names
+    known = set(available)
+    for field in "features", "ignore", "categorical":
+        if unknown := [name for name in getattr(request, field) or () if name not in known]:
+            raise ColumnError(f"`{field}` names {quote_some(unknown)}, but the dataset has {quote_some(available)}.")
+    _refuse_roles_as_features(roles, request.features or ())
+    left_out = {*request.ignore, *roles.columns().values()}
+    chosen = dict.fromkeys(available if request.features is None else request.features)
+    if not (names := [name for name in chosen if name not in left_out]):
+        raise ColumnError("No column is left to learn from. Check `features` and `ignore`, or upload more columns.")
+    return fit_schema(table if dataset.sparse else table.slice(0, 1), dataset, names, request.categorical)
+
+
+def _kept_features(request: TrainRequest, roles: Roles, schema: FeatureSchema) -> FeatureSchema:
+    """A base model's features. The request may repeat what made them, but not change them."""
+    _refuse_roles_as_features(roles, schema.names)
+    types = dict(zip(schema.names, schema.types, strict=True))
+    chosen = set(schema.names if request.features is None else request.features) - set(request.ignore)
+    changed = chosen ^ types.keys() | {name for name in request.categorical if types.get(name) == "numeric"}
+    if changed:
+        raise ColumnError(
+            f"A model keeps the features of its `base_model`, so {quote_some(sorted(changed))} cannot change. "
+            "Leave out `features`, `ignore` and `categorical`."
+        )
+    return schema
+
+
+def _refuse_roles_as_features(roles: Roles, features: Sequence[str]) -> None:
+    for role, name in roles.columns().items():
+        if name in features:
+            raise ColumnError(f"The column {quote(name)} cannot be both a feature and the `{role}`. Change one.")
+
+
+def _continue_params(request: TrainRequest, base: Bundle) -> TreeParams:
+    before = base.model.params
+    params = parse_params(inherit(before, request.params))
+    objective, original = make_objective(params), base.model.objective
+    if (objective.task, objective.n_outputs) != (original.task, original.n_outputs):
+        raise ParameterError(
+            f"`base_model` was trained for {original.task} with {original.n_outputs} output(s), and these parameters "
+            f"ask for {objective.task} with {objective.n_outputs}. Leave out `objective` and `num_class`."
+        )
+    if params.base_score != before.base_score:
+        raise ParameterError("A model keeps the `base_score` of its `base_model`. Leave it out.")
+    return params
+
+
+def _check_combinations(request: TrainRequest, roles: Roles, params: TreeParams, schema: FeatureSchema) -> None:
+    task = make_objective(params).task
+    if request.early_stopping_rounds and not request.validation:
+        raise ParameterError('`early_stopping_rounds` needs rows to judge by. Add "validation": {"fraction": 0.2}.')
+    if task == "ranking" and roles.group is None:
+        raise ParameterError(f"`{params.objective}` ranks rows within groups. Set `group`, or give the file `qid`.")
+    if roles.base_margin is not None and (task == "multiclass" or schema.sparse):
+        raise ParameterError("`base_margin` suits neither several classes nor sparse data. Leave it out.")
+
+
+def _choose_rounds(request: TrainRequest, params: TreeParams, base: Bundle | None) -> int:
+    if params.process_type != "update":
+        return request.num_boost_round or DEFAULT_ROUNDS
+    if base is None:
+        raise ParameterError('`process_type` "update" reworks the trees of a stored model. Set `base_model`.')
+    rounds = request.num_boost_round or base.model.n_rounds
+    if not 0 < rounds <= base.model.n_rounds:
+        raise ParameterError(
+            f"`base_model` has {base.model.n_rounds} rounds, so {rounds} cannot be updated. Leave out `num_boost_round`."
+        )
+    return rounds

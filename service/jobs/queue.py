@@ -1,0 +1,189 @@
+"""The queue: a table of jobs with leases.
+
+Whoever claims a job holds it until the lease ends. Every write names its attempt, so a holder that was given up for
+dead, or whose job was cancelled, changes nothing.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, Engine, Row, Update, insert, select, update
+from sqlalchemy.exc import IntegrityError
+
+from service.database import new_id
+from service.datasets.store import DatasetStore
+from service.errors import ConflictError, NotFoundError
+from service.jobs.attempt import Attempt
+from service.jobs.schemas import UNFINISHED, Job, JobRequest, Progress, Report, Status
+from service.models.schemas import ModelSummary
+from service.models.store import ModelStore
+from service.paging import Page, PageQuery, fetch_page
+from service.problems import Problem
+from service.records import jobs
+from service.settings import Settings
+from service.tables.labels import Class
+
+_REQUEST: TypeAdapter[JobRequest] = TypeAdapter(JobRequest)
+_RELEASED = {"lease_ends": None, "needs_dataset": None, "needs_validation": None, "needs_model": None}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A request that has passed every check that needs no worker."""
+
+    request: JobRequest
+    report: Report
+    validation_dataset: str | None = None
+    model_file: str | None = None
+    classes: list[Class] | None = None
+
+
+class JobQueue:
+    def __init__(self, database: Engine, datasets: DatasetStore, models: ModelStore, settings: Settings) -> None:
+        self._database, self._datasets, self._models, self._settings = database, datasets, models, settings
+        self.listeners: list[Callable[[str, Status], None]] = []
+        """Told a job's id and status after each change that this process makes."""
+
+    def add(self, plan: Plan) -> Job:
+        row = insert(jobs).values(
+            id=new_id("job"),
+            status="queued",
+            created_at=time.time(),
+            request=plan.request.model_dump(mode="json"),
+            classes=plan.classes,
+            report=plan.report.model_dump(),
+            attempt=0,
+            crashes=0,
+            needs_dataset=plan.request.dataset,
+            needs_validation=plan.validation_dataset,
+            needs_model=plan.model_file,
+        )
+        try:
+            with self._database.begin() as connection:
+                job = _as_job(connection.execute(row.returning(jobs)).one())
+        except IntegrityError:
+            raise ConflictError("A dataset or model that the job needs has just been deleted.") from None
+        self._announce(job.id, job.status)
+        return job
+
+    def get(self, job_id: str) -> Job:
+        return _as_job(self._row(job_id))
+
+    def page(self, query: PageQuery, status: Status | None) -> Page[Job]:
+        rows = select(jobs).where(jobs.c.status == status) if status else select(jobs)
+        with self._database.connect() as connection:
+            return fetch_page(connection, rows, query, _as_job)
+
+    def result_file(self, job_id: str) -> str:
+        row = self._row(job_id)
+        if row.request["kind"] != "predict":
+            raise NotFoundError(f"{job_id} is not a `predict` job, so it has no file. See its `model`.")
+        if row.status != "succeeded":
+            raise ConflictError(f"{job_id} has the status {row.status!r}. Only a job that succeeded has a result.")
+        return str(row.result_file)
+
+    def cancel(self, job_id: str) -> Job:
+        unfinished = update(jobs).where(jobs.c.id == job_id, jobs.c.status.in_(UNFINISHED))
+        self._write(unfinished.values(status="cancelled", **_RELEASED))
+        job = self.get(job_id)
+        if job.status != "cancelled":
+            raise ConflictError(f"{job_id} has already {job.status}, so it cannot be cancelled.")
+        return job
+
+    def claim(self) -> Attempt | None:
+        """Take the job that has waited longest."""
+        oldest = select(jobs.c.position).where(jobs.c.status == "queued").order_by(jobs.c.position).limit(1)
+        claiming = update(jobs).where(jobs.c.position == oldest.with_for_update(skip_locked=True).scalar_subquery())
+        row = self._write(claiming.values(status="running", attempt=jobs.c.attempt + 1, lease_ends=self._lease_end()))
+        return self._as_attempt(row) if row else None
+
+    def expired(self) -> list[Attempt]:
+        """Attempts whose holders have gone silent."""
+        silent = select(jobs).where(jobs.c.status == "running", jobs.c.lease_ends < time.time())
+        with self._database.connect() as connection:
+            rows = connection.execute(silent).all()
+        return [self._as_attempt(row) for row in rows]
+
+    def renew(self, attempt: Attempt, report: Report) -> bool:
+        """Extend the lease and record progress. False means that the job is no longer this attempt's."""
+        return bool(self._write(_held_by(attempt).values(lease_ends=self._lease_end(), report=report.model_dump())))
+
+    def succeed(self, attempt: Attempt, report: Report, summary: ModelSummary | None) -> bool:
+        """End the job. The model that it made, if any, appears in the same transaction."""
+        with self._models.changing() as connection:
+            if not _first(connection, _held_by(attempt).values(status="succeeded", **_RELEASED)):
+                return False
+            this_job = update(jobs).where(jobs.c.id == attempt.job_id)
+            if summary:
+                version = self._models.add(connection, attempt.request.model, attempt.output_file, summary)
+                report = report.model_copy(update={"model": version.model})
+            else:
+                this_job = this_job.values(result_file=attempt.output_file)
+            connection.execute(this_job.values(report=report.model_dump()))
+        self._announce(attempt.job_id, "succeeded")
+        return True
+
+    def fail(self, attempt: Attempt, report: Report) -> bool:
+        return bool(self._write(_held_by(attempt).values(status="failed", report=report.model_dump(), **_RELEASED)))
+
+    def put_back(self, attempt: Attempt, crashes: int = 0) -> bool:
+        waiting = _held_by(attempt).values(status="queued", lease_ends=None, report=attempt.report.model_dump())
+        return bool(self._write(waiting.values(crashes=jobs.c.crashes + crashes)))
+
+    def crashed(self, attempt: Attempt, cause: str) -> bool:
+        """Let the job run again, unless it has been cut short too often."""
+        if attempt.crashes + 1 < self._settings.max_job_crashes:
+            return self.put_back(attempt, crashes=1)
+        detail = (
+            f"The job was cut short {attempt.crashes + 1} times, last because {cause}. "
+            "The usual reason is too little memory: use fewer rows or columns, or give the server more."
+        )
+        error = Problem(title="Worker died", status=500, code="worker_died", detail=detail)
+        return self.fail(attempt, attempt.report.model_copy(update={"error": error}))
+
+    def _row(self, job_id: str) -> Row[Any]:
+        with self._database.connect() as connection:
+            row = connection.execute(select(jobs).where(jobs.c.id == job_id)).first()
+        if row is None:
+            raise NotFoundError(f"There is no job {job_id!r}. GET /v1/jobs lists them.")
+        return row
+
+    def _as_attempt(self, row: Row[Any]) -> Attempt:
+        request = _REQUEST.validate_python(row.request)
+        dataset = self._datasets.get(request.dataset)
+        report = Report(
+            progress=Progress(total=row.report["progress"]["total"]),
+            model=row.report["model"],
+            seconds={"queued": round(time.time() - row.created_at, 4)},
+            warnings=row.report["warnings"],
+        )
+        return Attempt(row.id, row.attempt, row.crashes, request, dataset, row.needs_model, row.classes, report)
+
+    def _write(self, change: Update) -> Row[Any] | None:
+        with self._database.begin() as connection:
+            row = _first(connection, change)
+        if row:
+            self._announce(row.id, row.status)
+        return row
+
+    def _announce(self, job_id: str, status: Status) -> None:
+        for listener in self.listeners:
+            listener(job_id, status)
+
+    def _lease_end(self) -> float:
+        return time.time() + self._settings.lease_seconds
+
+
+def _held_by(attempt: Attempt) -> Update:
+    return update(jobs).where(jobs.c.id == attempt.job_id, jobs.c.attempt == attempt.number, jobs.c.status == "running")
+
+
+def _first(connection: Connection, change: Update) -> Row[Any] | None:
+    return connection.execute(change.returning(jobs)).first()
+
+
+def _as_job(row: Row[Any]) -> Job:
+    return Job(id=row.id, status=row.status, created_at=row.created_at, request=row.request, **row.report)

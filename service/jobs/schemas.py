@@ -1,0 +1,109 @@
+"""What a client asks of a job, and what it is told."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
+
+from service.inference.schemas import Scoring
+from service.models.references import ModelName
+from service.models.schemas import Params, Scores
+from service.problems import Problem
+
+MAX_ROUNDS = 1_000_000
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+UNFINISHED = "queued", "running"
+
+Rounds = Annotated[int, Field(ge=1, le=MAX_ROUNDS, strict=True)]
+
+
+class Validation(BaseModel):
+    """Rows that are scored after each round and never trained on. Give one of the fields."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    fraction: float | None = Field(
+        None, gt=0, lt=1, description="Hold out this share, drawn by `seed`: of each class, or in whole groups."
+    )
+    dataset: str | None = Field(None, description="The id of a dataset with the same columns.")
+
+    @model_validator(mode="after")
+    def _check_one(self) -> Self:
+        if (self.fraction is None) == (self.dataset is None):
+            raise ValueError("Give either `fraction` or `dataset`.")
+        return self
+
+
+class TrainRequest(BaseModel):
+    """Train a model, and add it to `model` as a new version."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    kind: Literal["train"] = "train"
+    dataset: str = Field(description="The id of the dataset to learn from.")
+    label: str | None = Field(None, description="The column to predict. A LIBSVM file carries its own.")
+    model: ModelName = Field(description="The name that gains a version.")
+    params: Params = {}
+    num_boost_round: Rounds | None = Field(
+        None, description="100 if unset, or all of the base model's rounds under `process_type: update`."
+    )
+    validation: Validation | None = None
+    early_stopping_rounds: Rounds | None = Field(
+        None, description="Stop after this many rounds with no gain in the last `eval_metric`, and keep the best."
+    )
+    time_limit_seconds: float | None = Field(None, gt=0, description="Stop training then, and keep the best round.")
+    features: list[str] | None = Field(None, description="The columns to learn from. Unset means all the others.")
+    ignore: list[str] = Field([], description="Columns to leave out.")
+    categorical: list[str] = Field([], description="Numeric columns to treat as categories.")
+    weight: str | None = Field(None, description="The column of row weights.")
+    group: str | None = Field(None, description="The column that tells which rows are ranked against each other.")
+    base_margin: str | None = Field(None, description="The column of starting margins. Predictions need it too.")
+    base_model: str | None = Field(None, description="A reference to the model to continue from, or to rework.")
+
+
+class PredictRequest(Scoring):
+    """Score every row of a dataset. `GET /v1/jobs/{id}/result` has the answers."""
+
+    kind: Literal["predict"]
+    dataset: str = Field(description="The id of the dataset to score.")
+    model: str = Field(description="A reference to the model.")
+
+
+def _kind(request: Any) -> str:
+    kind = request.get("kind", "train") if isinstance(request, dict) else getattr(request, "kind", "train")
+    return f"kind={kind}"
+
+
+JobRequest = Annotated[
+    Annotated[TrainRequest, Tag("kind=train")] | Annotated[PredictRequest, Tag("kind=predict")],
+    Discriminator(_kind, custom_error_type="job_kind", custom_error_message='Set `kind` to "train" or "predict".'),
+]
+
+
+class Progress(BaseModel):
+    round: int = Field(0, description="Rounds done, or rows scored by a `predict` job.")
+    total: int
+
+
+class Report(BaseModel):
+    """The part of a job that changes as it runs."""
+
+    progress: Progress
+    history: dict[str, dict[str, list[float | None]]] = Field(
+        {}, description="By `train` or `validation`, then by metric: a value per round, or without validation the last."
+    )
+    best_round: int | None = Field(None, description="Where the model ends, counting this job's rounds from 1.")
+    metrics: Scores = Field({}, description="The scores at `best_round`.")
+    nodes_pruned: int | None = Field(None, description="Nodes that the `prune` updater removed, if it ran.")
+    model: str | None = Field(None, description="The version made, or the one that a `predict` job uses.")
+    seconds: dict[str, float] = Field({}, description="Time spent `queued`, to `prepare`, and to `train` or `predict`.")
+    warnings: list[str] = []
+    error: Problem | None = None
+
+
+class Job(Report):
+    id: str
+    status: Status
+    created_at: datetime
+    request: dict[str, Any] = Field(description="As sent, with defaults filled in and references resolved.")

@@ -1,0 +1,76 @@
+"""A `predict` job: a dataset is scored batch by batch into an Arrow file, which is sent on in any table format."""
+
+import io
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from engine.threads import Team
+from service.files import FileStore, dataset_file
+from service.inference.answers import answer, values_per_row
+from service.jobs.attempt import Attempt, Reporter
+from service.jobs.schemas import PredictRequest
+from service.models.bundle import Bundle
+from service.settings import Settings
+from service.tables.encode import Encoder
+from service.tables.replies import CSV, PARQUET, write_table
+from service.tables.stored import iter_batches
+
+_VALUES_PER_BATCH = 1 << 22
+
+
+def score_dataset(
+    request: PredictRequest, attempt: Attempt, files: FileStore, settings: Settings, reporter: Reporter
+) -> None:
+    assert attempt.model_file
+    bundle = Bundle.load(files.read(attempt.model_file))
+    encoder = Encoder(bundle.layout.inputs, request.absent == "missing")
+    step = max(1, _VALUES_PER_BATCH // values_per_row(bundle, request.output))
+    reporter.lap("prepare")
+    with (
+        files.local(dataset_file(request.dataset)) as source,
+        files.scratch_file() as result,
+        Team(settings.threads_per_job) as team,
+    ):
+        with ExitStack() as stack:
+            writer, done = None, 0
+            for rows in (batch.slice(at, step) for batch in iter_batches(source) for at in range(0, len(batch), step)):
+                answers = answer(bundle, encoder.table(rows, done), request.output, team, done)
+                scored = pa.table(answers.as_columns())
+                writer = writer or stack.enter_context(pa.ipc.new_file(str(result), scored.schema))
+                writer.write_table(scored)
+                reporter.advance(done := done + len(rows))
+        files.put(attempt.output_file, result)
+    reporter.warn(encoder.warnings())
+    reporter.lap("predict")
+
+
+def stream_result(files: FileStore, key: str, media_type: str) -> Iterator[bytes]:
+    """A result in one of the table formats, with one batch in memory at a time."""
+    with files.local(key) as path:
+        batches = iter_batches(path)
+        yield from _as_csv(batches) if media_type == CSV else _as_binary(batches, media_type)
+
+
+def _as_csv(batches: Iterator[pa.RecordBatch]) -> Iterator[bytes]:
+    def text(batch: pa.RecordBatch) -> bytes:
+        return write_table(dict(zip(batch.column_names, batch.columns, strict=True)), CSV)
+
+    header = b""
+    for batch in batches:
+        yield text(batch)[len(header) :]
+        header = header or text(batch.slice(0, 0))
+
+
+def _as_binary(batches: Iterator[pa.RecordBatch], media_type: str) -> Iterator[bytes]:
+    first, sink = next(batches), io.BytesIO()
+    with (pyarrow.parquet.ParquetWriter if media_type == PARQUET else pa.ipc.new_stream)(sink, first.schema) as writer:
+        for batch in chain([first], batches):
+            writer.write_batch(batch)
+            yield sink.getvalue()
+            sink.seek(0)
+            sink.truncate()
+    yield sink.getvalue()

@@ -1,0 +1,149 @@
+"""A thread that keeps one worker process alive and fed.
+
+The supervisor does all the database work. So a worker can be killed at any moment, and one that is starved of
+processor time neither holds a lock nor loses its lease.
+"""
+
+import multiprocessing
+import socket
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import wait
+
+from service.files import FileStore
+from service.jobs.attempt import Attempt, Update
+from service.jobs.queue import JobQueue
+from service.jobs.schemas import Status
+from service.jobs.worker import work
+from service.problems import log
+from service.settings import Settings
+
+_POLL_SECONDS = 1.0  # only for what other processes do; changes made in this one ring the bell
+_GRACE_SECONDS = 1.0  # for a worker to stop by itself, which keeps it warm
+
+
+class _WorkerGoneError(Exception):
+    pass
+
+
+class Supervisor(threading.Thread):
+    def __init__(self, queue: JobQueue, files: FileStore, settings: Settings) -> None:
+        super().__init__(name="supervisor", daemon=True)
+        self._queue, self._files, self._settings = queue, files, settings
+        self._bell, self._clapper = socket.socketpair()
+        self._clapper.setblocking(False)
+        self._stopping = threading.Event()
+        self.warm = threading.Event()
+        queue.listeners.append(self._hear)
+
+    def stop(self) -> None:
+        """End the worker. A job that it was running goes back into the queue."""
+        self._stopping.set()
+        self._ring()
+        self.join()
+
+    def run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._keep_worker()
+            except Exception:
+                log.exception("The supervisor failed, and starts again")
+                self._stopping.wait(_POLL_SECONDS)
+
+    def _keep_worker(self) -> None:
+        spawn = multiprocessing.get_context("spawn")  # a fork would inherit this process's threads and locks
+        self._pipe, far_end = spawn.Pipe()
+        self._process = spawn.Process(target=work, args=(self._settings, self._files.scratch, far_end), daemon=True)
+        self._process.start()
+        far_end.close()
+        warm = False
+        try:
+            while not (warm or self._stopping.is_set()):
+                warm = self._listen(_POLL_SECONDS) is not None
+            self.warm.set()
+            while not self._stopping.is_set():
+                self._take_turn()
+        except _WorkerGoneError:
+            log.warning("Replacing a worker, because %s", self._end_worker())
+            self._stopping.wait(0 if warm else _POLL_SECONDS)
+        finally:
+            self._end_worker()
+            self._pipe.close()
+
+    def _take_turn(self) -> None:
+        for silent in self._queue.expired():
+            if self._queue.crashed(silent, "the server that ran it stopped"):
+                self._files.delete(silent.output_file)
+        if not (attempt := self._queue.claim()):
+            self._listen(_POLL_SECONDS)
+            return
+        try:
+            published = self._follow(attempt)
+        except _WorkerGoneError:
+            self._queue.crashed(attempt, self._end_worker())
+            self._files.delete(attempt.output_file)
+            raise
+        if not published:
+            self._files.delete(attempt.output_file)
+
+    def _follow(self, attempt: Attempt) -> bool:
+        """See an attempt to its end. Returns whether its output was published."""
+        self._send(attempt)
+        report = attempt.report
+        while True:
+            update = self._listen(min(_POLL_SECONDS, self._settings.lease_seconds / 3))
+            if update and update.status == "succeeded":
+                return self._queue.succeed(attempt, update.report, update.summary)
+            if update and update.status == "failed":
+                self._queue.fail(attempt, update.report)
+                return False
+            if self._stopping.is_set():
+                self._end_worker()
+                self._queue.put_back(attempt)
+                return False
+            report = update.report if update else report
+            if not self._queue.renew(attempt, report):
+                self._abandon()
+                return False
+
+    def _abandon(self) -> None:
+        self._send(None)
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while (left := deadline - time.monotonic()) > 0:
+            if (update := self._listen(left)) and update.status != "running":
+                return
+        raise _WorkerGoneError
+
+    def _send(self, message: Attempt | None) -> None:
+        try:
+            self._pipe.send(message)
+        except OSError:
+            raise _WorkerGoneError from None
+
+    def _listen(self, seconds: float) -> Update | None:
+        """The worker's next message, or None if the bell rings or the time runs out first."""
+        ready = wait([self._pipe, self._bell], seconds)
+        if self._pipe in ready:
+            try:
+                update: Update = self._pipe.recv()
+            except (EOFError, OSError):
+                raise _WorkerGoneError from None
+            return update
+        if ready:
+            self._bell.recv(4096)
+        return None
+
+    def _end_worker(self) -> str:
+        self._process.kill()
+        self._process.join()
+        code = self._process.exitcode or 0
+        return f"its process was ended by signal {-code}" if code < 0 else f"its process exited with status {code}"
+
+    def _hear(self, _job_id: str, status: Status) -> None:
+        if status in ("queued", "cancelled"):
+            self._ring()
+
+    def _ring(self) -> None:
+        with suppress(BlockingIOError):  # it is ringing already
+            self._clapper.send(b"!")

@@ -1,0 +1,56 @@
+"""A worker process: warm up, then run the attempts that the supervisor sends."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+
+import pyarrow as pa
+
+from engine.warmup import warm_training
+from service.files import FileStore
+from service.jobs.attempt import AbandonedError, Attempt, Reporter, Update
+from service.jobs.schemas import Progress, Report, TrainRequest
+from service.jobs.scoring import score_dataset
+from service.jobs.training import train_model
+from service.problems import Problem
+from service.settings import Settings
+
+_NICENESS = 10
+
+
+def work(settings: Settings, scratch: Path, supervisor: Connection) -> None:
+    os.nice(_NICENESS)  # before any thread starts: each inherits its creator's priority
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C reaches the whole group, and is the parent's to handle
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    pa.set_cpu_count(settings.threads_per_job)
+    files = FileStore(settings, scratch)
+    warm_training()
+    supervisor.send(Update("queued", Report(progress=Progress(total=0))))
+    while True:
+        # None asks to stop, and may come when the work has just ended.
+        if attempt := supervisor.recv():
+            supervisor.send(_run(attempt, files, settings, Reporter(attempt, supervisor)))
+            pa.default_memory_pool().release_unused()
+
+
+def _run(attempt: Attempt, files: FileStore, settings: Settings, reporter: Reporter) -> Update:
+    try:
+        if isinstance(attempt.request, TrainRequest):
+            summary = train_model(attempt.request, attempt, files, settings, reporter)
+            return Update("succeeded", reporter.report, summary)
+        score_dataset(attempt.request, attempt, files, settings, reporter)
+        return Update("succeeded", reporter.report)
+    except AbandonedError:
+        return Update("cancelled", reporter.report)
+    except Exception as failure:
+        reporter.report.error = Problem.of(failure)
+        return Update("failed", reporter.report)
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        wait([parent.sentinel])
+        os._exit(1)

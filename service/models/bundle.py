@@ -1,0 +1,104 @@
+"""A trained model together with all that is needed to feed it and to read its answers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import orjson
+from pydantic import BaseModel, ValidationError
+
+from engine.errors import ModelFileError
+from engine.formats.native import dump_model, is_native, load_model
+from engine.formats.xgboost_export import export_xgboost
+from engine.formats.xgboost_import import import_xgboost
+from engine.objectives.base import Objective
+from engine.tree.model import TreeModel
+from service.models.layout import Layout
+from service.models.schemas import Importance, ModelSummary, Roles, Scores
+from service.tables.labels import Class
+from service.tables.schema import FeatureSchema
+
+
+class _Metadata(BaseModel):
+    """The service's part of a model file."""
+
+    features: FeatureSchema
+    roles: Roles
+    classes: list[Class] | None
+    metrics: Scores
+
+
+def count_classes(objective: Objective) -> int:
+    return {"binary": 2, "multiclass": objective.n_outputs}.get(objective.task, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    model: TreeModel
+    layout: Layout
+    metrics: Scores
+
+    @classmethod
+    def load(cls, data: bytes) -> Self:
+        """From our own file or from XGBoost's, checked in full."""
+        return cls._from_native(data) if is_native(data) else cls._from_xgboost(data)
+
+    @classmethod
+    def _from_native(cls, data: bytes) -> Self:
+        model, fields = load_model(data)
+        try:
+            metadata = _Metadata.model_validate(fields)
+        except ValidationError:
+            raise ModelFileError("The file's description of its columns is damaged. Export it again.") from None
+        layout = Layout(metadata.features, metadata.roles, metadata.classes)
+        n_classes = count_classes(model.objective)
+        if not (
+            layout.features.n_features == model.n_features
+            and len(set(layout.inputs.names)) == layout.inputs.n_features
+            and len(layout.classes or ()) == len(set(map(str, layout.classes or ()))) == n_classes
+        ):
+            raise ModelFileError("The file's features or classes do not match its trees. Export it again.")
+        return cls(model, layout, metadata.metrics)
+
+    @classmethod
+    def _from_xgboost(cls, data: bytes) -> Self:
+        found = import_xgboost(data)
+        model = found.model
+        features = FeatureSchema.for_imported(
+            model.n_features, found.feature_names, found.categorical, found.categories
+        )
+        classes: list[Class] = list(range(count_classes(model.objective)))
+        return cls(model, Layout(features, Roles(), classes or None), {})
+
+    def as_native(self) -> bytes:
+        layout = self.layout
+        metadata = _Metadata(features=layout.features, roles=layout.roles, classes=layout.classes, metrics=self.metrics)
+        return dump_model(self.model, orjson.loads(metadata.model_dump_json()))
+
+    def as_xgboost(self) -> bytes:
+        schema = self.layout.features
+        categories = [None] * schema.n_indexed + [feature.categories for feature in schema.features]
+        return export_xgboost(self.model, schema.names, categories, base_margin=self.layout.has_base_margin)
+
+    def summary(self, dataset: str | None = None, job: str | None = None) -> ModelSummary:
+        return ModelSummary(
+            **self.layout.roles.columns(),
+            classes=self.layout.classes,
+            params=self.model.params.model_dump(mode="json"),
+            rounds=self.model.n_rounds,
+            metrics=self.metrics,
+            dataset=dataset,
+            job=job,
+        )
+
+    @cached_property
+    def importance(self) -> Importance:
+        names, totals = self.layout.features.names, self.model.importance()
+        used = np.flatnonzero(totals["count"])
+        return Importance.model_validate(
+            {
+                kind: {names[at]: float(amounts[at]) for at in used[np.argsort(-amounts[used], kind="stable")]}
+                for kind, amounts in totals.items()
+            }
+        )

@@ -1,0 +1,93 @@
+"""What a client says of a model, and is told."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, WithJsonSchema
+from pydantic.json_schema import SkipJsonSchema
+
+from engine.params import TreeParams
+from service.tables.labels import Class
+from service.tables.options import ColumnType
+
+# Documented as the engine declares them, but checked only once a job has filled in its objective.
+Params = Annotated[
+    dict[str, Any],
+    WithJsonSchema(
+        TreeParams.model_json_schema()
+        | {"additionalProperties": True, "description": "XGBoost's names, aliases and defaults. Others are refused."}
+    ),
+]
+Scores = dict[str, dict[str, float | None]]
+"""By "train" or "validation", then by metric. Null where a metric is undefined."""
+
+
+class Roles(BaseModel):
+    """The columns that are not features."""
+
+    label: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    base_margin: str | None = None
+
+    def columns(self) -> dict[str, str]:
+        return {role: name for role in Roles.model_fields if (name := getattr(self, role)) is not None}
+
+
+class ModelSummary(Roles):
+    classes: list[Class] | None = Field(description="Sorted, in the label's own values. Null unless it classifies.")
+    params: dict[str, Any]
+    rounds: int
+    metrics: Scores
+    dataset: str | None = Field(None, description="What it was trained on. Null if it was imported.")
+    job: str | None = None
+
+
+class _Identity(BaseModel):
+    model: str = Field(description="The reference that always means this version.", examples=["houses@1"])
+    name: str
+    version: int
+    aliases: list[str]
+    created_at: datetime
+
+
+class ModelVersion(ModelSummary, _Identity):
+    file: SkipJsonSchema[str] = Field(exclude=True)
+
+
+class ModelFeature(BaseModel):
+    name: str
+    type: ColumnType
+
+
+class Importance(BaseModel):
+    """Totals over each feature's splits, largest first. Features that no tree uses are left out."""
+
+    gain: dict[str, float]
+    cover: dict[str, float]
+    count: dict[str, int]
+
+
+class ModelDescription(ModelVersion):
+    features: list[ModelFeature] = Field(description="In the order that rows sent as arrays must follow.")
+    importance: Importance
+
+
+class AliasTarget(BaseModel, extra="forbid"):
+    version: int = Field(ge=1, lt=2**31, strict=True)
+
+
+class EvaluationRequest(BaseModel, extra="forbid"):
+    dataset: str = Field(description="The id of a dataset with labels.")
+    label: str | None = Field(None, description="Default: the column that the model was trained to predict.")
+    weight: str | None = Field(None, description="Default: the model's own weight column. Null is no weights.")
+    group: str | None = Field(None, description="Default: the model's own group column.")
+    eval_metric: list[str] | str | None = Field(None, description="Default: the model's own metrics.")
+
+
+class Evaluation(BaseModel):
+    model: str
+    dataset: str
+    rows: int
+    metrics: dict[str, float | None]
+    warnings: list[str]

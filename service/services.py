@@ -1,0 +1,73 @@
+"""The long-lived parts of an API process, started and stopped together."""
+
+import gc
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager
+from typing import TypeVar
+
+import pyarrow as pa
+from anyio import CapacityLimiter, to_thread
+from sqlalchemy import Engine
+
+from engine.warmup import warm_serving
+from service.database import open_database
+from service.datasets.store import DatasetStore
+from service.errors import OverloadedError
+from service.files import FileStore, scratch_folder
+from service.jobs.queue import JobQueue
+from service.jobs.supervisor import Supervisor
+from service.jobs.watch import JobWatcher
+from service.models.catalog import Catalog
+from service.models.store import ModelStore
+from service.problems import log
+from service.settings import Settings
+from service.tables.scoring import warm_readers
+
+Result = TypeVar("Result")
+
+
+class Services:
+    def __init__(self, settings: Settings, database: Engine, files: FileStore) -> None:
+        self.settings, self.files = settings, files
+        self.datasets = DatasetStore(database, files)
+        self.models = ModelStore(database, files)
+        self.catalog = Catalog(self.models, files, settings.model_cache_mb << 20)
+        self.jobs = JobQueue(database, self.datasets, self.models, settings)
+        self.watcher = JobWatcher(self.jobs)
+        self.supervisors = [Supervisor(self.jobs, files, settings) for _ in range(settings.workers)]
+        self.is_warm = False
+        self._heavy_threads = CapacityLimiter(2 * settings.threads)
+
+    def is_ready(self) -> bool:
+        return self.is_warm and all(supervisor.warm.is_set() for supervisor in self.supervisors)
+
+    def warm_up(self) -> None:
+        warm_readers()
+        warm_serving()
+        gc.freeze()  # the compiler leaves so many objects that one full collection would stall requests
+        self.is_warm = True
+        for supervisor in self.supervisors:
+            supervisor.warm.wait()
+        log.info("Ready")
+
+    async def offload(self, work: Callable[[], Result]) -> Result:
+        """Do heavy work off the event loop, oldest first, on threads that quick requests do not depend on."""
+        if self._heavy_threads.statistics().tasks_waiting >= self.settings.max_waiting_requests:
+            raise OverloadedError("Too many large requests are waiting. Try again in a moment.")
+        return await to_thread.run_sync(work, limiter=self._heavy_threads)
+
+
+@asynccontextmanager
+async def start_services(settings: Settings) -> AsyncIterator[Services]:
+    pa.set_cpu_count(settings.threads)
+    with ExitStack() as stack:
+        database = open_database(settings.database_url or f"sqlite:///{settings.data_dir / 'boostyard.db'}")
+        stack.callback(database.dispose)
+        files = FileStore(settings, stack.enter_context(scratch_folder(settings.data_dir)))
+        services = Services(settings, database, files)
+        for supervisor in services.supervisors:
+            supervisor.start()
+            stack.callback(supervisor.stop)
+        threading.Thread(target=services.warm_up, name="warm-up", daemon=True).start()
+        yield services

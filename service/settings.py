@@ -1,0 +1,32 @@
+"""Every setting. Each is read from the environment variable BOOSTYARD_NAME."""
+
+from pathlib import Path
+
+from pydantic import Field, PositiveInt
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from service.cpus import usable_cpus
+from service.tables.options import Limits
+
+
+class Settings(BaseSettings, Limits):
+    model_config = SettingsConfigDict(env_prefix="BOOSTYARD_", env_ignore_empty=True)
+
+    host: str = Field("127.0.0.1", description="The address to listen on.")
+    port: int = Field(8000, ge=0, le=65_535, description="The port to listen on.")
+    data_dir: Path = Field(Path("boostyard-data"), description="Holds the database, the files and scratch space.")
+    database_url: str | None = Field(None, description="A SQLAlchemy URL. Unset means SQLite in the data folder.")
+    storage_url: str | None = Field(None, description="A file:// or s3:// URL. Unset means the data folder.")
+    workers: int = Field(1, ge=0, description="Worker processes, and so jobs that run at once.")
+    threads: PositiveInt = Field(default_factory=usable_cpus, description="Threads, which the workers share equally.")
+    lease_seconds: float = Field(10, gt=0, description="Silence after which a running job is given up for dead.")
+    max_job_crashes: PositiveInt = Field(3, description="Times a job may be cut short before it fails.")
+    model_cache_mb: PositiveInt = Field(512, description="Total file size of the models kept loaded.")
+    max_model_bytes: PositiveInt = Field(1 << 30, description="Size of an imported model file.")
+    max_reply_values: PositiveInt = Field(50_000_000, description="Numbers in one prediction reply.")
+    max_waiting_requests: PositiveInt = Field(256, description="Large requests that may wait for a thread.")
+    access_log: bool = Field(False, description="Log every request.")
+
+    @property
+    def threads_per_job(self) -> int:
+        return max(1, self.threads // max(1, self.workers))
