@@ -23,3 +23,11 @@ class ModelFileError(EngineError):
 
 class NotExportableError(EngineError):
     code = "not_exportable"
+
+
+class BudgetError(EngineError):
+    code = "memory_limit"
+
+
+class SpillError(EngineError):
+    code = "disk_full"

@@ -145,6 +145,10 @@ class TreeParams(CommonParams):
     sparse_threshold: float = _declare(0.2, "Accepted from XGBoost configurations; has no effect.", ge=0, le=1)
     enable_categorical: bool = _declare(True, "Accepted from XGBoost configurations; categories are always on.")
 
+    @property
+    def edits_trees(self) -> bool:
+        return "prune" in self.updater or "refresh" in self.updater
+
     def directions(self, n_features: int) -> Int8s:
         """Each feature's monotone constraint. Column names must have been turned into positions by now."""
         directions = np.zeros(n_features, np.int8)

@@ -42,7 +42,7 @@ class Team:
             wait(others)
             raise
 
-    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item], members: int | None = None) -> list[Result]:
         """Call `work` on every item, each on whichever thread is free. Results keep the order of the items."""
         waiting = list(items)
         tickets = count()
@@ -52,7 +52,7 @@ class Team:
             while (ticket := next(tickets)) < len(waiting):
                 results[ticket] = work(waiting[ticket])
 
-        self.run(drain, max(1, min(self.size, len(waiting))))
+        self.run(drain, max(1, min(members or self.size, len(waiting))))
         return [results[ticket] for ticket in range(len(waiting))]
 
     def map_rows(self, work: Callable[[int, int], Result], n_rows: int, rows_per_thread: int) -> list[Result]:

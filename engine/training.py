@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 from engine.data.matrix import Examples
 from engine.errors import LabelError, ParameterError
+from engine.ffm.learner import FfmLearner
 from engine.learning import Scores
+from engine.linear.learner import LinearLearner
 from engine.objectives.base import Metric
 from engine.objectives.registry import make_metrics, make_objective
 from engine.params import TreeParams
@@ -17,7 +19,7 @@ from engine.tree.model import TreeModel
 
 History = dict[str, dict[str, list[float]]]
 
-LEARNERS = {"gbtree": TreeLearner}
+LEARNERS = {"gbtree": TreeLearner, "gblinear": LinearLearner, "ffm": FfmLearner}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from engine.arrays import Float32s, Int64s, UInt8s, UInt16s, UInt32s, aligned_ze
 from engine.data.columns import Columns, by_column
 from engine.data.cuts import find_cuts
 from engine.data.layout import NARROW, SPARSE, WIDE, Layout, plan_layout
-from engine.data.matrix import Examples
+from engine.data.matrix import Examples, Matrix
 from engine.data.search import SearchTable, build_search_table, rank
 from engine.jit import index, inline, kernel
 from engine.threads import Team
@@ -39,9 +39,9 @@ class BinnedMatrix(NamedTuple):
     by_row: RowBins
 
 
-def bin_examples(examples: Examples, max_bin: int, seed: int, team: Team) -> BinnedMatrix:
-    columns = by_column(examples.features)
-    cuts = find_cuts(columns, examples.category_counts, examples.targets.weights, max_bin, seed, team)
+def bin_matrix(features: Matrix, examples: Examples, max_bin: int, seed: int, team: Team) -> BinnedMatrix:
+    columns = by_column(features)
+    cuts = find_cuts(lambda: [columns], columns.lengths, examples, max_bin, seed, team)
     return bin_columns(columns, plan_layout(cuts, columns.lengths / columns.n_rows), team)
 
 
@@ -74,7 +74,7 @@ def bin_columns(columns: Columns, layout: Layout, team: Team) -> BinnedMatrix:
         sparse_cells=np.empty(columns.lengths[sparse_features].sum(), np.uint32),
         n_rows=n_rows,
     )
-    team.map_rows(lambda start, stop: _interleave(layout, bins, start, stop, rows), n_rows, rows_per_thread)
+    team.map_rows(lambda start, stop: interleave(layout, bins, start, stop, rows), n_rows, rows_per_thread)
     _list_sparse_cells(layout, bins, rows)
     return BinnedMatrix(layout, bins, rows)
 
@@ -139,7 +139,7 @@ def _spread(rows: UInt32s, codes: UInt16s, missing_code: int, out: UInt8s | UInt
 
 
 @kernel
-def _interleave(layout: Layout, bins: ColumnBins, start: int, stop: int, rows: RowBins) -> None:
+def interleave(layout: Layout, bins: ColumnBins, start: int, stop: int, rows: RowBins) -> None:
     for stripe in layout.stripes:
         if stripe.storage == SPARSE:
             continue

@@ -1,13 +1,16 @@
 """Where each feature's values are cut into bins."""
 
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from engine.arrays import Bools, Float32s, Int32s, Int64s, UInt32s
 from engine.data.columns import Columns
+from engine.data.matrix import Examples
 from engine.hashing import Stream, derive_key, uniform
-from engine.jit import index, kernel
+from engine.jit import index, inline, kernel
 from engine.threads import Team
 
 BYTE_CODES = 256
@@ -27,51 +30,97 @@ class Cuts(NamedTuple):
     categorical: Bools  # (n_features,)
 
 
+class _Found(NamedTuple):
+    """Edges as they are collected, unsorted, with room set aside for each feature."""
+
+    edges: Float32s
+    starts: Int64s
+    room: Int64s
+    counts: Int64s  # room + 1 marks a feature with too many values
+    may_be_missing: Bools
+
+
+Batches = Callable[[], Iterable[Columns]]
+"""Goes through the rows once more, in order. How they are batched has no effect on the cuts."""
+
+
 def find_cuts(
-    columns: Columns, category_counts: Int32s | None, weights: Float32s | None, max_bin: int, seed: int, team: Team
+    batches: Batches,
+    lengths: Int64s,
+    examples: Examples,
+    max_bin: int,
+    seed: int,
+    team: Team,
+    sample_bytes: float = np.inf,
 ) -> Cuts:
-    """Give each value its own bin where there are at most `max_bin`; elsewhere cut at weighted quantiles."""
-    n_features = len(columns.starts)
-    category_counts = np.zeros(n_features, np.int32) if category_counts is None else category_counts
+    """Give each value its own bin where there are at most `max_bin`; elsewhere cut at weighted quantiles.
+
+    `lengths` counts each feature's entries. If the sample would exceed `sample_bytes`, more passes are made.
+    """
+    n_rows, n_features = examples.features.shape
+    category_counts = np.zeros(n_features, np.int32) if examples.category_counts is None else examples.category_counts
     categorical = category_counts > 0
-    room = np.where(categorical, category_counts, np.minimum(columns.lengths, max_bin))
-    room_starts = room.cumsum() - room
-    edges = np.empty(room.sum(), np.float32)
-    counts = category_counts.astype(np.int64)
-    may_be_missing = categorical | (columns.lengths < columns.n_rows)
-    threads_worth = max(1, columns.lengths.sum() // _VALUES_PER_TASK)
-
-    def survey(features: Int64s) -> None:
-        seen = np.empty(8 << int(room[features].max(initial=0)).bit_length(), np.uint32)
-        _list_distinct(columns, features, room, room_starts, seen, edges, counts, may_be_missing)
-
-    team.map(survey, np.array_split(np.flatnonzero(~categorical & (room > 0)), min(threads_worth, 8 * team.size)))
-
-    crowded = np.flatnonzero(counts > room)
-    may_be_missing[crowded] = True  # the survey stopped early, so it cannot tell
-    if len(crowded):
-        copies = _draw_rows(columns.n_rows, weights, max_bin, seed)
-        drawn = np.repeat(np.arange(columns.n_rows), copies)
-        n_bins = max_bin - (max_bin == BYTE_CODES)  # with the code for missing, still one byte
-
-        def cut_at_quantiles(features: Int64s) -> None:
-            for feature in features:
-                values = columns.of(feature)
-                if columns.is_sparse:
-                    rows = columns.rows[columns.starts[feature] :][: len(values)]
-                    sample = np.repeat(values, copies[rows])
-                else:
-                    sample = values[drawn]
-                sample.sort()
-                counts[feature] = _pick_quantiles(sample, edges[room_starts[feature] :][:n_bins])
-
-        team.map(cut_at_quantiles, np.array_split(crowded, min(threads_worth, len(crowded))))
-
+    room = np.where(categorical, category_counts, np.minimum(lengths, max_bin))
+    found = _Found(
+        edges=np.empty(room.sum(), np.float32),
+        starts=room.cumsum() - room,
+        room=room,
+        counts=category_counts.astype(np.int64),
+        may_be_missing=categorical | (lengths < n_rows),
+    )
     for feature in np.flatnonzero(categorical):
-        edges[room_starts[feature] :][: counts[feature]] = np.arange(counts[feature])
-    starts = np.concatenate([[0], counts.cumsum()])
-    kept = edges[np.repeat(room_starts - starts[:-1], counts) + np.arange(starts[-1])]
-    return Cuts(_sort_runs(kept, counts), starts, may_be_missing, categorical)
+        found.edges[found.starts[feature] :][: room[feature]] = np.arange(room[feature])
+    for columns in batches():
+        _survey(columns, np.flatnonzero(~categorical & (columns.lengths > 0) & (found.counts <= room)), found, team)
+
+    crowded = np.flatnonzero(found.counts > room)
+    found.may_be_missing[crowded] = True  # the survey stopped early, so it cannot tell
+    if len(crowded):
+        copies = _draw_rows(n_rows, examples.targets.weights, max_bin, seed)
+        passes = 1 + int(4 * lengths[crowded].sum() / n_rows * copies.sum() / sample_bytes)
+        for features in np.array_split(crowded, min(passes, len(crowded))):
+            # With the code for missing, 255 bins still fit one byte.
+            _cut_at_quantiles(batches(), features, copies, max_bin - (max_bin == BYTE_CODES), found, team)
+
+    starts = np.concatenate([[0], found.counts.cumsum()])
+    edges = found.edges[np.repeat(found.starts - starts[:-1], found.counts) + np.arange(starts[-1])]
+    return Cuts(_sort_runs(edges, found.counts), starts, found.may_be_missing, categorical)
+
+
+def _share_out(features: Int64s, n_values: int, team: Team) -> list[Int64s]:
+    return np.array_split(features, max(1, min(n_values // _VALUES_PER_TASK, 8 * team.size)))
+
+
+def _survey(columns: Columns, features: Int64s, found: _Found, team: Team) -> None:
+    def list_distinct(some: Int64s) -> None:
+        seen = np.empty(8 << int(found.room[some].max(initial=0)).bit_length(), np.uint32)
+        _list_distinct(columns, some, seen, found)
+
+    team.map(list_distinct, _share_out(features, columns.lengths[features].sum(), team))
+
+
+def _cut_at_quantiles(
+    batches: Iterable[Columns], features: Int64s, copies: Int32s, n_bins: int, found: _Found, team: Team
+) -> None:
+    samples: dict[int, list[Float32s]] = {feature: [] for feature in features.tolist()}
+
+    def take(columns: Columns, own: Int32s, drawn: Int64s, is_last: bool, some: Int64s) -> None:
+        for feature in some.tolist():
+            values = columns.of(feature)
+            if columns.is_sparse:
+                samples[feature].append(np.repeat(values, own[columns.rows[columns.starts[feature] :][: len(values)]]))
+            else:
+                samples[feature].append(values[drawn])
+            if is_last:
+                sample = np.concatenate(samples.pop(feature))
+                sample.sort()
+                found.counts[feature] = _pick_quantiles(sample, found.edges[found.starts[feature] :][:n_bins])
+
+    for columns in batches:
+        own, copies = copies[: columns.n_rows], copies[columns.n_rows :]
+        drawn = np.flatnonzero(own)
+        take_some = partial(take, columns, own, np.repeat(drawn, own[drawn]), not len(copies))
+        team.map(take_some, _share_out(features, columns.lengths[features].sum(), team))
 
 
 def _draw_rows(n_rows: int, weights: Float32s | None, max_bin: int, seed: int) -> Int32s:
@@ -100,44 +149,44 @@ def _round_by_draw(expected: Float32s, key: np.uint64, copies: Int32s) -> None:
 
 
 @kernel
-def _list_distinct(
-    columns: Columns,
-    features: Int64s,
-    room: Int64s,
-    room_starts: Int64s,
-    seen: UInt32s,
-    distinct: Float32s,
-    counts: Int64s,
-    has_missing: Bools,
-) -> None:
-    """List each feature's values through the hash table `seen`. One that outgrows its room is counted as room + 1."""
+def _list_distinct(columns: Columns, features: Int64s, seen: UInt32s, found: _Found) -> None:
+    """Add each feature's new values to those found, through the hash table `seen`."""
     for feature in features:
+        distinct, count, room = found.edges[found.starts[feature] :], found.counts[feature], found.room[feature]
         shift = 30
-        while 1 << (32 - shift) < 8 * room[feature]:
+        while 1 << (32 - shift) < 8 * room:
             shift -= 1
-        mask = (1 << (32 - shift)) - 1
-        for slot in range(mask + 1):
-            seen[slot] = _VACANT
-        count, missing = 0, False
-        values, most = columns.values[columns.starts[feature] :], room[feature]
+        table = seen[: 1 << (32 - shift)]
+        for slot in range(len(table)):
+            table[slot] = _VACANT
+        for value in distinct[:count]:
+            _insert(table, shift, value)
+        values, missing = columns.values[columns.starts[feature] :], False
         for position in range(columns.lengths[feature]):
             value = values[index(position * columns.step)] + np.float32(0)  # -0 becomes 0
-            absent = value != value
-            missing |= absent
-            # NaN looks up a value that is already there, which spares an unpredictable branch.
-            value = distinct[room_starts[feature]] if absent and count else value
-            bits = np.float32(value).view(np.uint32)
-            slot = ((np.int64(bits) ^ np.int64(bits) >> 15) * 0x9E3779B1 & 0xFFFFFFFF) >> shift
-            while seen[index(slot)] != bits and seen[index(slot)] != _VACANT:
-                slot = (slot + 1) & mask
-            if seen[index(slot)] == _VACANT and not absent:
+            missing |= value != value
+            # NaN is swapped for a value that is already there, which spares an unpredictable branch.
+            value = distinct[0] if value != value and count else value
+            if value == value and _insert(table, shift, value):
                 count += 1
-                if count > most:
+                if count > room:
                     break
-                seen[index(slot)] = bits
-                distinct[room_starts[feature] + count - 1] = value
-        counts[feature] = count
-        has_missing[feature] |= missing
+                distinct[count - 1] = value
+        found.counts[feature] = count
+        found.may_be_missing[feature] |= missing
+
+
+@inline
+def _insert(table: UInt32s, shift: int, value: np.float32) -> bool:
+    """Whether the value is new."""
+    bits = np.int64(np.float32(value).view(np.uint32))
+    slot = ((bits ^ bits >> 15) * 0x9E3779B1 & 0xFFFFFFFF) >> shift
+    while table[index(slot)] != bits:
+        if table[index(slot)] == _VACANT:
+            table[index(slot)] = bits
+            return True
+        slot = (slot + 1) & (len(table) - 1)
+    return False
 
 
 @kernel

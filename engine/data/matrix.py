@@ -1,9 +1,11 @@
 """What a learner is given: features, dense or sparse, and the values that go with each row."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from engine.arrays import Float32s, Int32s, Int64s
+from engine.budget import Budget
 
 MAX_CATEGORIES = 65_535
 
@@ -18,6 +20,7 @@ class SparseMatrix(NamedTuple):
     features: Int32s  # (n_entries,) rising within each row
     values: Float32s  # (n_entries,) finite
     n_features: int
+    fields: Int32s | None = None  # (n_entries,) for `ffm` alone; a feature may then recur in a row, in other fields
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -25,6 +28,29 @@ class SparseMatrix(NamedTuple):
 
 
 Matrix = DenseMatrix | SparseMatrix
+
+
+@dataclass(frozen=True)
+class RowSource:
+    """Features that stay on disk until a run of rows is asked for. A learner loads them whole only if they fit."""
+
+    shape: tuple[int, int]
+    read: Callable[[int, int], Matrix]  # rows start to stop - 1; the same every time
+    n_entries: int | None = None  # of a sparse source
+
+    @property
+    def nbytes(self) -> int:
+        """The size of all rows as a Matrix."""
+        n_rows, n_features = self.shape
+        return 4 * n_rows * n_features if self.n_entries is None else 8 * (self.n_entries + n_rows)
+
+    def batches(self, batch_rows: int) -> Iterator[Matrix]:
+        for start in range(0, self.shape[0], batch_rows):
+            yield self.read(start, min(start + batch_rows, self.shape[0]))
+
+
+def load(features: Matrix | RowSource) -> Matrix:
+    return features.read(0, features.shape[0]) if isinstance(features, RowSource) else features
 
 
 @dataclass(frozen=True)
@@ -38,7 +64,8 @@ class Targets:
 
 @dataclass(frozen=True)
 class Examples:
-    features: Matrix
+    features: Matrix | RowSource
     targets: Targets
     category_counts: Int32s | None = None  # (n_features,) 0 if numeric, else codes run from 0 to count - 1
     base_margins: Float32s | None = None  # (n_rows,) or (n_outputs, n_rows); replaces the model's intercepts
+    budget: Budget = field(default_factory=Budget)  # that of the training examples covers the whole job

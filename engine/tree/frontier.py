@@ -7,23 +7,36 @@ histograms at a time. With a limit, splits are *accepted* strictly by priority, 
 
 import numpy as np
 
-from engine.arrays import Record
+from engine.arrays import Int64s, Record, Records
 from engine.hashing import mix
 from engine.jit import inline, subroutine
+from engine.tree.eligibility import draw_tree_columns
 from engine.tree.gain import LEAST_GAIN, Penalties, node_score
-from engine.tree.slots import free_slot
+from engine.tree.quantise import totals
+from engine.tree.slots import free_all_slots, free_slot
 from engine.tree.split import weight_of
 from engine.tree.state import NO_LIMIT, NONE, Growth, Histograms, Rules
 
 
 @subroutine
-def plant_root(growth: Growth, gradient: int, hessian: int, key: int, rules: Rules, penalties: Penalties) -> None:
+def plant_root(
+    tallies: Int64s,
+    key: int,
+    growth: Growth,
+    histograms: Histograms,
+    stripes: Records,
+    rules: Rules,
+    penalties: Penalties,
+) -> None:
+    gradient, hessian = totals(tallies)
     status, root = growth.status[0], growth.nodes[0]
     status.n_nodes = status.n_leaves = status.n_waiting = 1
     status.n_batch, status.out_of_nodes = 0, False
     root.lower, root.upper, root.key, root.parent, root.depth = -np.inf, np.inf, key, NONE, 0
     _start_node(root, gradient, hessian, root, status, rules.max_depth, penalties)
     growth.waiting[0] = 0
+    free_all_slots(histograms, status)
+    draw_tree_columns(mix(key, 3), rules.colsample_bytree, stripes, histograms.live[-1], histograms.live_counts[-1])
 
 
 @subroutine

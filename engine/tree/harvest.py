@@ -5,33 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.arrays import Int32s, Int64s, Records, record_type
+from engine.arrays import Int64s
 from engine.data.layout import Layout
 from engine.jit import subroutine
 from engine.tree.forest import LEAF, Forest
 from engine.tree.sorting import sort_keys
-from engine.tree.state import Growth
+from engine.tree.state import TREE_NODE, Crop, Growth
 
 _LARGEST = np.finfo(np.float32).max
-
-TREE_NODE = record_type(
-    source="i4",  # its number while growing
-    left="i4",
-    feature="i4",
-    threshold="f4",
-    default_left="?",
-    value="f4",
-    weight="f4",
-    gain="f8",
-    cover="f8",
-    n_categories="i4",
-)
-
-
-class Crop(NamedTuple):
-    sizes: Int64s  # (2,) how much of the next two is filled
-    nodes: Records  # TREE_NODE
-    categories: Int32s
 
 
 class GrownTree(NamedTuple):

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from engine.arrays import Float32s
 from engine.data.matrix import Examples
 from engine.errors import DivergedError, ParameterError
 from engine.learning import Scores
 from engine.objectives.base import Metric, Objective
 from engine.params import TreeParams
 from engine.threads import Team
-from engine.tree.forest import EMPTY_FOREST, join_forests
+from engine.tree.forest import EMPTY_FOREST, Forest, join_forests
 from engine.tree.model import TreeModel
+from engine.tree.placement import Batches, Placement
 from engine.tree.predict import Predictor
 from engine.tree.rounds import Growing, Reworking, Round
 from engine.tree.updaters import Updaters
@@ -43,26 +45,40 @@ class TreeLearner:
         self._params, self._objective, self._team = params, objective, team
         self._start = base.first_rounds(0) if params.process_type == "update" else base
         self._parts = {"train": examples} | ({} if validation is None else {"validation": validation})
-        self._margins = {
-            name: self._start.margins(part.features, part.base_margins, team) for name, part in self._parts.items()
-        }
-        self._gradients = np.empty((objective.n_outputs, n_rows, 2), np.float32)
         self._rounds: list[Round] = []
         self._n_kept = 0
+
+        placement, updates = Placement(params, objective, examples, validation), params.process_type == "update"
+        batches = {name: placement.batches(part, updates or name != "train") for name, part in self._parts.items()}
+        self._margins = {}
+        for name, part in self._parts.items():
+            self._margins[name] = self._start.starting_margins(part.features.shape[0], part.base_margins)
+            self._add_trees(self._start.forest, batches[name], self._margins[name])
+        self._validation_batches = batches.get("validation")
         updaters = Updaters(params, objective, examples.targets, params.directions(n_features))
         self._source = (
-            Reworking(params, examples, base, updaters, team)
-            if params.process_type == "update"
-            else Growing(params, examples, objective.n_outputs, updaters, team)
+            Reworking(params, batches["train"], base, updaters, team)
+            if updates
+            else Growing(params, placement.crew(batches["train"], team), updaters)
         )
+        self._gradients = np.empty((objective.n_outputs, n_rows, 2), np.float32)
 
     def boost(self) -> None:
         number, margins = self._start.n_rounds + len(self._rounds), self._margins["train"]
         self._objective.fill_gradients(margins, self._parts["train"].targets, self._gradients, number, self._team)
         self._rounds.append(self._source.next_round(number, self._gradients, margins))
-        if validation := self._parts.get("validation"):
-            predictor = Predictor(self._rounds[-1].forest, self._start.n_features)
-            predictor.add_margins(validation.features, self._margins["validation"], self._team)
+        if self._validation_batches:
+            self._add_trees(self._rounds[-1].forest, self._validation_batches, self._margins["validation"])
+
+    def _add_trees(self, forest: Forest, batches: Batches, margins: Float32s) -> None:
+        if not forest.n_trees:
+            return
+        predictor, start = Predictor(forest, self._start.n_features), 0
+        for batch in batches():
+            rows = slice(start, start := start + batch.shape[0])
+            own = np.ascontiguousarray(margins[:, rows])
+            predictor.add_margins(batch, own, self._team)
+            margins[:, rows] = own
 
     def evaluate(self, metrics: Sequence[Metric]) -> Scores:
         return {

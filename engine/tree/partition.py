@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from engine.arrays import Int64s, Record, UInt8s, UInt16s, UInt32s
-from engine.data.binning import ColumnBins
+from engine.arrays import Float32s, Int32s, Int64s, Record, UInt8s, UInt16s, UInt32s
+from engine.data.binning import BinnedMatrix, ColumnBins
 from engine.data.layout import NARROW, WIDE
 from engine.jit import index, inline, subroutine
-from engine.tree.state import Shards
+from engine.tree.state import Crop, Growth, Shards
 
 
 @subroutine
@@ -33,7 +33,51 @@ def deal_rows(shards: Shards, shard: int, packed: bool) -> None:
 
 
 @subroutine
-def route_rows(
+def route_batch(
+    numbers: Int32s, growth: Growth, matrix: BinnedMatrix, shards: Shards, shard: int, sides: UInt8s
+) -> None:
+    """Send the rows of the given nodes to their children."""
+    for number in numbers:
+        node, categories = growth.nodes[number], growth.categories[number]
+        _split_node(
+            matrix.by_column, shards, shard, number, node, matrix.layout.columns[node.column], categories, sides, 0
+        )
+
+
+@subroutine
+def count_rows(growth: Growth, first: int, runs: Int64s) -> None:
+    """Note the size of every node from `first` on. `runs` holds those of the rows that have a gradient."""
+    for number in range(first, growth.status[0].n_nodes):
+        growth.nodes[number].n_rows = 0
+        for shard in range(len(runs)):
+            growth.nodes[number].n_rows += runs[shard, number, 1] - runs[shard, number, 0]
+
+
+@subroutine
+def settle_rows(
+    growth: Growth, crop: Crop, matrix: BinnedMatrix, shards: Shards, shard: int, sides: UInt8s, margins: Float32s
+) -> None:
+    """Note each row's leaf in `spare`, and add its value to the row's margin unless `margins` is empty."""
+    for leaf in range(crop.sizes[0]):
+        number = crop.nodes[leaf].source
+        node = growth.nodes[number]
+        if node.accepted and not node.partitioned:
+            column, categories, left = (
+                matrix.layout.columns[node.column],
+                growth.categories[number],
+                crop.nodes[leaf].left,
+            )
+            _split_node(matrix.by_column, shards, shard, number, node, column, categories, sides, np.int64(left))
+        elif not node.accepted and (number == 0 or growth.nodes[node.parent].partitioned):
+            for strand in range(shard, len(shards.runs), len(shards.tallies)):
+                for row in shards.order[shards.runs[strand, number, 0] : shards.runs[strand, number, 1]]:
+                    shards.spare[row] = leaf
+    for row in range(shards.bounds[shard], min(shards.bounds[shard + 1], len(margins))):
+        margins[index(row)] += crop.nodes[shards.spare[index(row)]].value
+
+
+@subroutine
+def _split_node(
     bins: ColumnBins,
     shards: Shards,
     shard: int,
@@ -65,13 +109,6 @@ def route_rows(
             n_left = _route(shards.sparse_codes, sides, rows, spare, left_leaf)
         _set_run(shards.runs, strand, node.left, start, start + n_left)
         _set_run(shards.runs, strand, node.left + 1, start + n_left, stop)
-
-
-@subroutine
-def note_leaf(shards: Shards, shard: int, number: int, leaf: int) -> None:
-    for strand in range(shard, len(shards.runs), len(shards.tallies)):
-        for row in shards.order[shards.runs[strand, number, 0] : shards.runs[strand, number, 1]]:
-            shards.spare[row] = leaf
 
 
 @subroutine

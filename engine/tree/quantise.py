@@ -17,7 +17,7 @@ PACKED_ROWS = 4095
 """How many packed rows can be summed before one half of a word could spill into the other."""
 
 GRADIENT, HESSIAN = 0, 1
-_LARGEST, _COARSE, _USED, _TOTAL = 0, 2, 4, 6  # columns of the tallies, each plus GRADIENT or HESSIAN
+LARGEST, COARSE, USED, TOTAL = 0, 2, 4, 6  # columns of the tallies; all but USED are plus GRADIENT or HESSIAN
 _COARSE_BITS = 4
 _TOLERATED_SHARE = 1 / 64
 _FEWEST_PACKED_ROWS = 8192  # below this, searching splits outweighs building histograms
@@ -33,14 +33,14 @@ def tally_largest(gradients: Float32s, tally: Int64s) -> None:
     for row in range(len(bits) // 2):
         largest_gradient = max(largest_gradient, np.int32(bits[index(2 * row)] & _MAGNITUDE))
         largest_hessian = max(largest_hessian, np.int32(bits[index(2 * row + 1)] & _MAGNITUDE))
-    tally[_LARGEST + GRADIENT], tally[_LARGEST + HESSIAN] = largest_gradient, largest_hessian
+    tally[LARGEST + GRADIENT], tally[LARGEST + HESSIAN] = largest_gradient, largest_hessian
 
 
 @subroutine
 def _largest(tallies: Int64s, part: int) -> int:
     largest = 0
     for shard in range(len(tallies)):
-        largest = max(largest, tallies[shard, _LARGEST + part])
+        largest = max(largest, tallies[shard, LARGEST + part])
     return largest
 
 
@@ -59,7 +59,7 @@ def all_finite(tallies: Int64s) -> bool:
 
 @inline
 def totals(tallies: Int64s) -> tuple[int, int]:
-    return _sum(tallies, _TOTAL + GRADIENT), _sum(tallies, _TOTAL + HESSIAN)
+    return _sum(tallies, TOTAL + GRADIENT), _sum(tallies, TOTAL + HESSIAN)
 
 
 @subroutine
@@ -85,20 +85,20 @@ def try_packing(gradients: Float32s, tallies: Int64s, tally: Int64s, packed: Int
         coarse_counts += np.int64((gradient != 0) & (abs(gradient) < coarse)) << 32
         coarse_counts += np.int64((hessian != 0) & (abs(hessian) < coarse))
         used += np.int64(hessian != 0)
-    tally[_TOTAL + GRADIENT], tally[_TOTAL + HESSIAN], tally[_USED] = gradient_total, hessian_total, used
-    tally[_COARSE + GRADIENT], tally[_COARSE + HESSIAN] = coarse_counts >> 32, coarse_counts & 0xFFFFFFFF
+    tally[TOTAL + GRADIENT], tally[TOTAL + HESSIAN], tally[USED] = gradient_total, hessian_total, used
+    tally[COARSE + GRADIENT], tally[COARSE + HESSIAN] = coarse_counts >> 32, coarse_counts & 0xFFFFFFFF
 
 
 @subroutine
-def choose_units(tallies: Int64s, n_rows: int, penalties: Penalties, status: Record) -> None:
+def choose_units(tallies: Int64s, penalties: Penalties, status: Record) -> None:
     """Keep the packed rows if few values are coarse, or if all their rounding is dwarfed by the regularisation."""
-    status.packed = n_rows >= _FEWEST_PACKED_ROWS
+    status.packed = status.n_rows >= _FEWEST_PACKED_ROWS
     for part in range(2):
-        coarse = _sum(tallies, _COARSE + part)
+        coarse = _sum(tallies, COARSE + part)
         rounding = coarse * _unit(tallies, part, PACKED_BITS)
-        rare = coarse <= _TOLERATED_SHARE * _sum(tallies, _USED)
+        rare = coarse <= _TOLERATED_SHARE * _sum(tallies, USED)
         status.packed &= rare or rounding <= penalties.reg_lambda + penalties.min_child_weight
-    bits = PACKED_BITS if status.packed else 61 - math.frexp(float(n_rows))[1]
+    bits = PACKED_BITS if status.packed else 61 - math.frexp(float(status.n_rows))[1]
     status.gradient_unit, status.hessian_unit = _unit(tallies, GRADIENT, bits), _unit(tallies, HESSIAN, bits)
     status.least_hessian = max(1, math.ceil(min(penalties.min_child_weight / status.hessian_unit, 2.0**61.5)))
 
@@ -113,7 +113,7 @@ def quantise_wide(gradients: Float32s, status: Record, tally: Int64s, pairs: Int
         pairs[index(2 * row)], pairs[index(2 * row + 1)] = gradient, hessian
         gradient_total += gradient
         hessian_total += hessian
-    tally[_TOTAL + GRADIENT], tally[_TOTAL + HESSIAN] = gradient_total, hessian_total
+    tally[TOTAL + GRADIENT], tally[TOTAL + HESSIAN] = gradient_total, hessian_total
 
 
 @inline

@@ -8,22 +8,18 @@ from queue import SimpleQueue
 import numpy as np
 
 from engine.arrays import Float32s
-from engine.data.binning import BinnedMatrix, bin_examples
-from engine.data.matrix import Examples
 from engine.errors import ParameterError
 from engine.hashing import Stream, derive_key, mix
 from engine.params import TreeParams
 from engine.sampling.samplers import Sampler, make_sampler
-from engine.threads import SOLO, Team
+from engine.threads import Team
 from engine.tree.forest import Forest, join_forests, slice_forest
 from engine.tree.grower import Grower
 from engine.tree.harvest import GrownTree, forest_of
 from engine.tree.model import TreeModel
+from engine.tree.placement import Batches, Crew
 from engine.tree.predict import Predictor
 from engine.tree.updaters import Draft, Updaters
-
-_STEPS_PER_THREAD = 150_000  # about 150 microseconds of a tree, which repays waking a thread
-_MOST_ROWS_FOR_TREE_THREADS = 400_000  # beyond this, each thread's own row buffers cost too much memory
 
 
 @dataclass
@@ -49,19 +45,12 @@ def _update(draft: Draft, updaters: Updaters, margins: Float32s, team: Team) -> 
 
 
 class Growing:
-    def __init__(self, params: TreeParams, examples: Examples, n_outputs: int, updaters: Updaters, team: Team) -> None:
+    def __init__(self, params: TreeParams, crew: Crew, updaters: Updaters) -> None:
         self._params, self._updaters, self._rate = params, updaters, params.eta / params.num_parallel_tree
-        n_rows, n_features = examples.features.shape
-        matrix = bin_examples(examples, params.max_bin, params.seed, team)
-        # With many outputs, threads grow whole trees side by side and never wait for one another.
-        side_by_side = n_outputs >= team.size > 1 and n_rows <= _MOST_ROWS_FOR_TREE_THREADS
-        side_by_side &= n_outputs % team.size == 0 or n_outputs >= 2 * team.size
-        self._across, self._within = (team, SOLO) if side_by_side else (SOLO, team)
-        members = min(self._within.size, max(1, _steps_per_tree(matrix, params) // _STEPS_PER_THREAD))
+        self._across, self._within = crew.across, crew.within
         self._idle: SimpleQueue[tuple[Sampler, Grower]] = SimpleQueue()
-        for _ in range(self._across.size):
-            sampler = make_sampler(params, n_rows, self._within)
-            self._idle.put((sampler, Grower(matrix, params, n_features, self._within, members)))
+        for grower in crew.growers:
+            self._idle.put((make_sampler(params, len(grower.leaves), crew.within), grower))
         self._stream_keys = np.array([[derive_key(params.seed, stream)] for stream in (Stream.ROWS, Stream.COLUMNS)])
 
     def next_round(self, number: int, gradients: Float32s, margins: Float32s) -> Round:
@@ -92,16 +81,9 @@ class Growing:
         return _finish([updated[tree] for tree in sorted(updated)])
 
 
-def _steps_per_tree(matrix: BinnedMatrix, params: TreeParams) -> int:
-    """A rough cost, in nanoseconds: passes over the rows' entries, and a search of the cells at each node."""
-    entries = matrix.by_column.narrow.size + matrix.by_column.wide.size + len(matrix.by_row.sparse_cells)
-    n_nodes = min(params.max_leaves or 256, 2 ** min(params.max_depth or 8, 8), matrix.by_row.n_rows // 16 + 1)
-    return int(entries + 8 * matrix.by_row.n_rows + n_nodes * matrix.layout.n_cells)
-
-
 class Reworking:
-    def __init__(self, params: TreeParams, examples: Examples, base: TreeModel, updaters: Updaters, team: Team) -> None:
-        self._features, self._base, self._updaters, self._team = examples.features, base, updaters, team
+    def __init__(self, params: TreeParams, batches: Batches, base: TreeModel, updaters: Updaters, team: Team) -> None:
+        self._batches, self._base, self._updaters, self._team = batches, base, updaters, team
         rates, rate = base.forest.rates, np.float32(params.eta / params.num_parallel_tree)
         keeps_eta = params.eta == base.params.eta
         if not (keeps_eta or np.isnan(rates).any() or ("refresh" in params.updater and params.refresh_leaf)):
@@ -119,7 +101,8 @@ class Reworking:
         for position in range(self._base.round_starts[number], self._base.round_starts[number + 1]):
             tree = slice_forest(self._forest, position, position + 1)
             output = tree.outputs[0]
-            leaves = Predictor(tree, self._base.n_features).leaves(self._features, self._team)[:, 0]
+            predictor = Predictor(tree, self._base.n_features)
+            leaves = np.concatenate([predictor.leaves(batch, self._team)[:, 0] for batch in self._batches()])
             own = gradients[output]
             updated.append(
                 _update(Draft(tree, leaves, own, own, before[output]), self._updaters, margins[output], self._team)

@@ -29,6 +29,7 @@ NODE = record_type(
     parent="i4",
     left="i4",  # NONE until expanded
     depth="i4",
+    n_rows="i8",  # that have a gradient; known once its parent is partitioned
     slot="i4",  # of its histogram, or NONE
     searchable="?",
     partitioned="?",  # its children know their rows
@@ -48,11 +49,11 @@ JOB = record_type(
     built="i4",  # the node whose histogram is summed from rows
     derived="i4",  # its sibling, by subtraction, or NONE
     live_slot="i4",  # whose list of live columns applies
-    n_rows="i8",
     n_pieces="i8",  # of its rows, for threads to share
     first_task="i8",
 )
 STATUS = record_type(
+    n_rows="i8",  # of the whole training set, wherever they are kept
     gradient_unit="f8",
     hessian_unit="f8",
     least_hessian="i8",  # min_child_weight in units
@@ -65,6 +66,18 @@ STATUS = record_type(
     n_tasks="i8",
     n_free_slots="i8",
     out_of_nodes="?",
+)
+TREE_NODE = record_type(
+    source="i4",  # its number while growing
+    left="i4",
+    feature="i4",
+    threshold="f4",
+    default_left="?",
+    value="f4",
+    weight="f4",
+    gain="f8",
+    cover="f8",
+    n_categories="i4",
 )
 
 
@@ -104,6 +117,14 @@ class Histograms(NamedTuple):
     allowed: Bools  # (n_slots, n_columns) by column sampling and interaction constraints; (0, 0) if all are
     owners: Int32s  # (n_slots,)
     free_slots: Int32s  # a stack, so that the slots in use stay in the cache
+
+
+class Crop(NamedTuple):
+    """The finished tree, level by level."""
+
+    sizes: Int64s  # (2,) how much of the next two is filled
+    nodes: Records  # TREE_NODE
+    categories: Int32s
 
 
 class Shards(NamedTuple):

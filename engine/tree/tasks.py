@@ -4,10 +4,10 @@ A *job* builds one node's histogram and derives its sibling's. A *task* is one s
 its rows. Whoever finishes a stripe's last piece searches it at once, while it is still in the cache.
 """
 
-from engine.arrays import Int64s, Record
+from engine.arrays import Int64s, Record, Records
 from engine.data.binning import RowBins
 from engine.data.layout import Layout
-from engine.jit import inline, subroutine
+from engine.jit import subroutine
 from engine.sync import acquire, release
 from engine.tree.eligibility import mark_allowed
 from engine.tree.gain import LEAST_GAIN, Penalties
@@ -21,27 +21,17 @@ _LEAST_PIECE_ROWS = 1500
 _NODE_LOCK = 0  # the locks after it are one for each stripe of each job
 
 
-@inline
-def _count_rows(runs: Int64s, number: int) -> int:
-    count = 0
-    for shard in range(len(runs) // 2):
-        count += runs[shard, number, 1] - runs[shard, number, 0]
-    return count
-
-
 @subroutine
-def plan_jobs(
-    growth: Growth, histograms: Histograms, runs: Int64s, layout: Layout, rules: Rules, locks: Int64s
-) -> None:
+def plan_jobs(growth: Growth, histograms: Histograms, stripes: Records, rules: Rules, locks: Int64s) -> None:
     """Turn the partitioned batch into jobs. An empty batch means the root."""
-    status, nodes, jobs = growth.status[0], growth.nodes, growth.jobs
+    status, nodes = growth.status[0], growth.nodes
     tree_slot = len(histograms.owners)
     status.n_jobs = 0
     if not status.n_batch:
         _add_job(growth, histograms, 0, NONE, tree_slot)
     for number in growth.batch[: status.n_batch]:
         parent = nodes[number]
-        smaller = parent.left + (_count_rows(runs, parent.left + 1) < _count_rows(runs, parent.left))
+        smaller = parent.left + (nodes[parent.left + 1].n_rows < nodes[parent.left].n_rows)
         larger = 2 * parent.left + 1 - smaller
         if parent.slot == NONE:
             _add_job(growth, histograms, smaller, NONE, tree_slot)
@@ -49,24 +39,28 @@ def plan_jobs(
         else:
             nodes[larger].slot, histograms.owners[parent.slot] = parent.slot, larger
             _add_job(growth, histograms, smaller, larger, parent.slot)
-
-    members, n_stripes, all_rows = len(runs) // 2, len(layout.stripes), 0
-    for job in jobs[: status.n_jobs]:
-        job.n_rows = _count_rows(runs, job.built)
-        all_rows += job.n_rows
+    live, counts = histograms.live[tree_slot], histograms.live_counts[tree_slot]
+    for job in growth.jobs[: status.n_jobs]:
         for number in (job.built, job.derived):
             if len(histograms.allowed) and number != NONE:
-                live, counts = histograms.live[tree_slot], histograms.live_counts[tree_slot]
-                mark_allowed(nodes, number, rules, layout.stripes, live, counts, histograms.allowed[nodes[number].slot])
+                mark_allowed(nodes, number, rules, stripes, live, counts, histograms.allowed[nodes[number].slot])
+    for counter in range(2 * (1 + status.n_jobs * len(stripes))):
+        locks[counter] = 0
+
+
+@subroutine
+def divide_jobs(growth: Growth, n_stripes: int, members: int) -> None:
+    """Cut the jobs' rows into pieces of about equal work, and number the tasks."""
+    status, all_rows = growth.status[0], 0
+    for job in growth.jobs[: status.n_jobs]:
+        all_rows += growth.nodes[job.built].n_rows
     # Stripes differ in cost, so a few of them cannot be trusted to share out evenly.
     piece_rows = max(_LEAST_PIECE_ROWS, all_rows * max(1, n_stripes // 2) // (members * _PIECES_PER_THREAD))
     status.n_tasks = 0
-    for job in jobs[: status.n_jobs]:
+    for job in growth.jobs[: status.n_jobs]:
         job.first_task = status.n_tasks
-        job.n_pieces = 1 if members == 1 else max(1, -(-job.n_rows // piece_rows))
+        job.n_pieces = 1 if members == 1 else max(1, -(-growth.nodes[job.built].n_rows // piece_rows))
         status.n_tasks += job.n_pieces * n_stripes
-    for counter in range(2 * (1 + status.n_jobs * n_stripes)):
-        locks[counter] = 0
 
 
 @subroutine
@@ -80,32 +74,33 @@ def _add_job(growth: Growth, histograms: Histograms, built: int, derived: int, l
 
 @subroutine
 def build_piece(
-    job: Record,
-    slot: int,
+    number: int,
     position: int,
-    piece: int,
-    lock: int,
-    packed: bool,
+    first: int,
+    last: int,
     layout: Layout,
     bins: RowBins,
     shards: Shards,
+    growth: Growth,
     histograms: Histograms,
     locks: Int64s,
     scratch: Scratch,
 ) -> bool:
-    """Add a piece of the job's rows to stripe `position` of `slot`. Returns whether that completed the stripe."""
-    stripe, columns = layout.stripes[position], layout.columns
+    """Add rows `first` to `last` of job `number` to its stripe `position`. Returns whether it was the last piece."""
+    job, stripe, columns = growth.jobs[number], layout.stripes[position], layout.columns
+    slot, packed, lock = (
+        growth.nodes[job.built].slot,
+        growth.status[0].packed,
+        1 + number * len(layout.stripes) + position,
+    )
     live = histograms.live[job.live_slot, stripe.first_column :][: histograms.live_counts[job.live_slot, position]]
-    if not len(live):
-        return piece == 0
     shared = histograms.cells[slot, 2 * stripe.first_cell :]
     cells = shared if job.n_pieces == 1 else scratch.piece_cells
     combine(CLEAR, stripe, columns, live, cells, cells)
-    first, last = job.n_rows * piece // job.n_pieces, job.n_rows * (piece + 1) // job.n_pieces
     for shard in range(len(shards.tallies)):
         start, stop = shards.runs[shard, job.built, 0], shards.runs[shard, job.built, 1]
         count = min(last, stop - start) - max(first, 0)
-        if count > 0:
+        if count > 0 and len(live):
             order, words, offsets = shards.order[start + max(first, 0) :], scratch.packed_cells, scratch.offsets
             add_rows(bins, stripe, columns, live, order, count, shards.quantised, packed, words, offsets, cells)
         first, last = first - (stop - start), last - (stop - start)

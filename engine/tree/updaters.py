@@ -37,7 +37,7 @@ class Updaters:
 
     @property
     def change_trees(self) -> bool:
-        return bool(self.objective.leaf_quantiles or {"prune", "refresh"} & set(self.params.updater))
+        return bool(self.objective.leaf_quantiles or self.params.edits_trees)
 
     def apply(self, draft: Draft, team: Team) -> None:
         params = self.params

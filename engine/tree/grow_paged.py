@@ -1,0 +1,145 @@
+"""Growing trees on pages. Each page is a shard, and threads take one page after another."""
+
+from collections.abc import Callable
+from queue import SimpleQueue
+
+import numpy as np
+
+from engine.arrays import Float32s, Int32s, Int64s, Records, UInt16s, aligned_zeros
+from engine.data.binning import BinnedMatrix
+from engine.data.pages import Page
+from engine.jit import kernel
+from engine.threads import Team
+from engine.tree.gain import Penalties
+from engine.tree.grow_stepwise import StepwiseGrower
+from engine.tree.grower import Plot, allocate_scratch
+from engine.tree.histogram import LOOK_AHEAD
+from engine.tree.partition import deal_rows, route_batch, settle_rows
+from engine.tree.quantise import quantise_wide, tally_largest, try_packing
+from engine.tree.state import Growth, Histograms, Rules, Scratch, Shards
+from engine.tree.tasks import build_piece, search_stripe
+
+_tally_largest, _route_batch, _settle_rows = map(kernel, (tally_largest, route_batch, settle_rows))
+
+
+class PagedGrower(StepwiseGrower):
+    """Keeps eight bytes a row. Gradients are rounded again on each visit to a page, which costs less than keeping them."""
+
+    def __init__(self, plot: Plot, pages: list[Page], team: Team, members: int) -> None:
+        self.plot, self._pages, self._team, self._members = plot, pages, team, members
+        n_rows, page_rows = pages[-1].rows.stop, pages[0].rows.stop
+        self.leaves = np.zeros(n_rows, np.uint32)
+        self._order = np.zeros(n_rows + LOOK_AHEAD, np.uint32)
+        self._tallies = np.zeros((len(pages), 8), np.int64)
+        self._runs = np.zeros((len(pages), 2, 0, 2), np.int64)
+        self._gradients = np.empty((0, 2), np.float32)
+        self._idle: SimpleQueue[tuple[Int64s, UInt16s, Scratch]] = SimpleQueue()
+        for _ in range(members):
+            buffers = aligned_zeros(2 * page_rows, np.int64), np.zeros(page_rows, np.uint16)
+            self._idle.put((*buffers, allocate_scratch(plot.layout)))
+
+    def measure(self, gradients: Float32s) -> Int64s:
+        self._gradients = gradients
+        self._visit(lambda page, shards, _: _tally_largest(gradients[page.rows].ravel(), shards.tallies[0]))
+        return self._tallies
+
+    def count_coarse(self, tallies: Int64s) -> None:
+        self._visit(lambda page, shards, _: self._round(page, shards, packed=True))
+
+    def deal(self, tallies: Int64s) -> None:
+        packed = bool(self.plot.growth.status["packed"][0])
+        self._visit(lambda page, shards, _: self._round(page, shards, packed, deal=True))
+
+    def examine(self, jobs: Records) -> None:
+        plot, packed = self.plot, bool(self.plot.growth.status["packed"][0])
+        jobs["n_pieces"] = len(self._pages)
+
+        def add(page: Page, shards: Shards, scratch: Scratch) -> None:
+            self._round(page, shards, packed)
+            _add_page(
+                page.open(), shards, plot.growth, plot.histograms, plot.rules, plot.penalties, plot.locks, scratch
+            )
+
+        self._visit(add)
+
+    def route(self, numbers: Int32s) -> None:
+        growth = self.plot.growth
+        self._visit(lambda page, shards, scratch: _route_batch(numbers, growth, page.open(), shards, 0, scratch.sides))
+        children = (growth.nodes["left"][numbers][:, None] + [0, 1]).ravel()
+        growth.nodes["n_rows"][children] = np.diff(self._runs[:, 0, children]).sum(axis=(0, 2))
+
+    def settle(self, margins: Float32s) -> None:
+        growth, crop = self.plot.growth, self.plot.crop
+        self._visit(
+            lambda page, shards, scratch: _settle_rows(
+                growth, crop, page.open(), shards, 0, scratch.sides, margins[page.rows]
+            )
+        )
+
+    def follow(self, margins: Float32s) -> None:
+        """Send all rows through a tree that another grower has just grown in the same plot."""
+        growth, crop = self.plot.growth, self.plot.crop
+        numbers = crop.nodes["source"][: crop.sizes[0]]
+        splits = numbers[growth.nodes["accepted"][numbers] & growth.nodes["partitioned"][numbers]]
+
+        def send(page: Page, shards: Shards, scratch: Scratch) -> None:
+            n_rows, matrix = len(shards.spare), page.open()
+            shards.order[:n_rows], shards.runs[:, 0] = np.arange(n_rows), [[0, n_rows], [0, 0]]
+            _route_batch(splits, growth, matrix, shards, 0, scratch.sides)
+            _settle_rows(growth, crop, matrix, shards, 0, scratch.sides, margins[page.rows])
+
+        self._visit(send)
+
+    def _round(self, page: Page, shards: Shards, packed: bool, deal: bool = False) -> None:
+        _round_page(self._gradients[page.rows].ravel(), self._tallies, self.plot.growth.status, packed, deal, shards)
+
+    def _visit(self, work: Callable[[Page, Shards, Scratch], None]) -> None:
+        if self._runs.shape[2] != self.plot.capacity:
+            self._runs = np.zeros((len(self._pages), 2, self.plot.capacity, 2), np.int64)
+
+        def visit(number: int) -> None:
+            page = self._pages[number]
+            quantised, sparse_codes, scratch = buffers = self._idle.get()
+            leaves, order = self.leaves[page.rows], self._order[page.rows.start :]
+            runs, tallies = self._runs[number], self._tallies[number : number + 1]
+            try:
+                work(
+                    page,
+                    Shards(np.array([0, len(leaves)]), quantised, order, leaves, sparse_codes, runs, tallies),
+                    scratch,
+                )
+            finally:
+                self._idle.put(buffers)
+
+        self._team.map(visit, range(len(self._pages)), self._members)
+
+
+@kernel
+def _round_page(
+    gradients: Float32s, tallies: Int64s, status: Records, packed: bool, deal: bool, shards: Shards
+) -> None:
+    if packed:
+        try_packing(gradients, tallies, shards.tallies[0], shards.quantised[: len(gradients) // 2])
+    else:
+        quantise_wide(gradients, status[0], shards.tallies[0], shards.quantised[: len(gradients)])
+    if deal:
+        deal_rows(shards, 0, packed)
+
+
+@kernel
+def _add_page(
+    matrix: BinnedMatrix,
+    shards: Shards,
+    growth: Growth,
+    histograms: Histograms,
+    rules: Rules,
+    penalties: Penalties,
+    locks: Int64s,
+    scratch: Scratch,
+) -> None:
+    """A page is one piece of every job."""
+    layout, bins = matrix.layout, matrix.by_row
+    for stripe in range(len(layout.stripes)):
+        for number in range(growth.status[0].n_jobs):
+            if build_piece(number, stripe, 0, bins.n_rows, layout, bins, shards, growth, histograms, locks, scratch):
+                search_stripe(growth.jobs[number], stripe, layout, growth, histograms, rules, penalties, locks, scratch)

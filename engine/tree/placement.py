@@ -1,0 +1,135 @@
+"""Deciding where a job's rows are kept, in memory or on disk, and which growers work on them."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from engine.budget import MEGABYTE
+from engine.data.binning import BinnedMatrix, bin_matrix
+from engine.data.layout import SPARSE, Layout
+from engine.data.matrix import Examples, Matrix, RowSource, load
+from engine.data.pages import write_pages
+from engine.data.spill import SpillFile
+from engine.objectives.base import Objective
+from engine.params import TreeParams
+from engine.threads import SOLO, Team
+from engine.tree.grow_paged import PagedGrower
+from engine.tree.grow_resident import ResidentGrower, batch_size_for
+from engine.tree.grow_sampled import SampledGrower
+from engine.tree.grower import HISTOGRAM_BYTES, Grower, Plot, slot_bytes
+
+Batches = Callable[[], Iterator[Matrix]]
+"""Goes through some rows once more, in order."""
+
+_STEPS_PER_THREAD = 150_000  # about 150 microseconds of a tree, which repays waking a thread
+_MOST_ROWS_SIDE_BY_SIDE = 400_000  # beyond this, each thread's own row buffers cost too much memory
+_RESIDENT_GROWER_ROW_BYTES, _PAGED_GROWER_ROW_BYTES = 26, 8
+_PAGED_BATCH = 32  # a batch costs a pass over the pages, so take whole levels
+_FEWEST_PAGE_ROWS, _MOST_PAGE_ROWS = 256, 2**18
+_PAGE_COPIES = 6  # while pages are written: as read, as encoded, binned, the one before, and the sample for the cuts
+_RESERVE = 4 * MEGABYTE
+
+
+class Crew(NamedTuple):
+    """Growers that can work at the same time, the team that runs them, and the team that each may use."""
+
+    growers: list[Grower]
+    across: Team
+    within: Team
+
+
+class Placement:
+    def __init__(
+        self, params: TreeParams, objective: Objective, examples: Examples, validation: Examples | None
+    ) -> None:
+        self._params, self._n_outputs, self._examples = params, objective.n_outputs, examples
+        features, budget = examples.features, examples.budget
+        self._n_rows = features.shape[0]
+        sources = [part.features for part in (examples, validation) if part and isinstance(part.features, RowSource)]
+        kept = _RESERVE + self._n_rows * _row_bytes(params, objective, examples, trains=True)
+        if validation:
+            kept += validation.features.shape[0] * _row_bytes(params, objective, validation, trains=False)
+        loaded = sum(source.nbytes for source in sources) + self._n_rows * _RESIDENT_GROWER_ROW_BYTES
+        self._page_rows = 0
+        if isinstance(features, RowSource):
+            is_sparse, is_wide = features.n_entries is not None, params.max_bin > 256
+            self._bin_bytes = features.nbytes * (2 if is_sparse else 1 if is_wide else 0.55)
+            loaded += int(self._bin_bytes)
+            if kept + 1.25 * loaded > budget.bytes:  # the rest is for reading, and for histograms
+                loaded = self._n_rows * _PAGED_GROWER_ROW_BYTES
+                page_row_bytes = _PAGE_COPIES * (1 + (3 if is_sparse else 1) * features.nbytes // self._n_rows)
+                budget.require(kept + loaded + _FEWEST_PAGE_ROWS * page_row_bytes, "what it keeps for each row")
+                # Gradients and the growers' buffers are not yet in use while pages are written.
+                free = budget.bytes - kept + self._n_rows * 8 * self._n_outputs
+                self._page_rows = int(min(free // page_row_bytes, _MOST_PAGE_ROWS))
+        self._used = kept + loaded
+
+    def batches(self, part: Examples, spill: bool) -> Batches:
+        """With `spill`, rows that stay out of memory are still read from their source only once."""
+        source, page_rows = part.features, max(_FEWEST_PAGE_ROWS, self._page_rows // 4)
+        if not (self._page_rows and isinstance(source, RowSource)):
+            matrix = load(source)
+            return lambda: iter([matrix])
+        if not spill:
+            return lambda: source.batches(page_rows)
+        pages = list(map(SpillFile(self._examples.budget.spill_folder).put, source.batches(page_rows)))
+        return lambda: (page() for page in pages)
+
+    def crew(self, batches: Batches, team: Team) -> Crew:
+        features, params = self._examples.features, self._params
+        if self._page_rows and isinstance(features, RowSource):
+            return Crew([self._paged_grower(features, team)], SOLO, team)
+        matrix = bin_matrix(next(batches()), self._examples, params.max_bin, params.seed, team)
+        spare = self._examples.budget.bytes - self._used
+        # With many outputs, threads grow whole trees side by side and never wait for one another.
+        own_bytes = 2 * self._n_rows * _RESIDENT_GROWER_ROW_BYTES + 8 * slot_bytes(matrix.layout)
+        evenly = self._n_outputs % team.size == 0 or self._n_outputs >= 2 * team.size
+        side_by_side = evenly and self._n_rows <= _MOST_ROWS_SIDE_BY_SIDE and team.size * own_bytes <= spare
+        across, within = (team, SOLO) if side_by_side else (SOLO, team)
+        members = min(within.size, max(1, _steps_per_tree(matrix, params) // _STEPS_PER_THREAD))
+        batch_size = batch_size_for(matrix.layout, members)
+        plots = [self._plot(matrix.layout, batch_size, spare, across.size) for _ in range(across.size)]
+        return Crew([ResidentGrower(plot, matrix, within, members) for plot in plots], across, within)
+
+    def _paged_grower(self, source: RowSource, team: Team) -> Grower:
+        params, examples = self._params, self._examples
+        sample_bytes = self._page_rows * source.nbytes / self._n_rows
+        pages = write_pages(source, examples, self._page_rows, params.max_bin, params.seed, sample_bytes, team)
+        layout, spare = pages[0].layout, examples.budget.bytes - self._used
+        row_bytes = self._bin_bytes / self._n_rows + _RESIDENT_GROWER_ROW_BYTES
+        members = int(max(1, min(team.size, spare / 2 // (self._page_rows * row_bytes))))
+        spare -= members * self._page_rows * row_bytes
+        expected = params.subsample * self._n_rows
+        capacity = int(1.01 * expected + 6 * expected**0.5)
+        sample_bytes = capacity * (row_bytes + 8)
+        if params.subsample < 1 and not len(layout.stored(SPARSE)) and sample_bytes <= spare - 16 * slot_bytes(layout):
+            return SampledGrower(self._plot(layout, _PAGED_BATCH, spare - sample_bytes), pages, team, members, capacity)
+        return PagedGrower(self._plot(layout, _PAGED_BATCH, spare), pages, team, members)
+
+    def _plot(self, layout: Layout, batch_size: int, spare: float, sharers: int = 1) -> Plot:
+        budget, slot = self._examples.budget, slot_bytes(layout)
+        budget.require(budget.bytes - spare + 3 * slot if spare < math.inf else 0, "its rows and histograms")
+        room = int(min(HISTOGRAM_BYTES, spare) // sharers)
+        return Plot(
+            layout, self._params, self._examples.features.shape, max(1, min(batch_size, room // slot // 3)), room
+        )
+
+
+def _row_bytes(params: TreeParams, objective: Objective, part: Examples, trains: bool) -> int:
+    """What is held for each row wherever its features are, counting the temporary arrays of the larger steps."""
+    given = 4 * sum(array is not None for array in (part.targets.labels, part.targets.weights, part.base_margins))
+    sorts = (
+        objective.task == "ranking" or "cox" in params.objective or any("auc" in name for name in params.eval_metric)
+    )
+    size = given + 4 * objective.n_outputs + (40 if sorts else 4)
+    if trains:
+        size += 8 * objective.n_outputs + 12 * (params.subsample < 1)
+        size += (28 + 4 * objective.n_outputs) * bool(objective.leaf_quantiles or params.edits_trees)
+    return size
+
+
+def _steps_per_tree(matrix: BinnedMatrix, params: TreeParams) -> int:
+    """A rough cost, in nanoseconds: passes over the rows' entries, and a search of the cells at each node."""
+    entries = matrix.by_column.narrow.size + matrix.by_column.wide.size + len(matrix.by_row.sparse_cells)
+    n_nodes = min(params.max_leaves or 256, 2 ** min(params.max_depth or 8, 8), matrix.by_row.n_rows // 16 + 1)
+    return int(entries + 8 * matrix.by_row.n_rows + n_nodes * matrix.layout.n_cells)
