@@ -8,7 +8,7 @@ import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from engine.errors import ModelFileError
-from engine.formats.validation import checked_model, damaged, require, usable_params
+from engine.formats.validation import MAX_FEATURES, check_width, checked_model, damaged, require, usable_params
 from engine.tree.forest import Forest
 from engine.tree.model import TreeModel
 
@@ -51,7 +51,7 @@ def is_native(data: bytes) -> bool:
     return data[4:9] == b"\0\0\0\0{"
 
 
-def load_model(data: bytes) -> tuple[TreeModel, dict[str, Any]]:
+def load_model(data: bytes, max_features: int = MAX_FEATURES) -> tuple[TreeModel, dict[str, Any]]:
     """The model in a file from anywhere, checked in full, and the metadata saved with it."""
     header = _read_header(data)
     if header.learner != "gbtree":
@@ -62,6 +62,7 @@ def load_model(data: bytes) -> tuple[TreeModel, dict[str, Any]]:
         raise damaged(f"its arrays cannot be read ({error})") from None
     require(arrays.keys() == {"intercepts", "round_starts", *Forest._fields}, "an array is missing or unknown")
     forest = Forest._make(arrays[name] for name in Forest._fields)
+    check_width(header.n_features, max_features)
     params, _ = usable_params(header.params)
     model = checked_model(params, header.n_features, arrays["intercepts"], forest, arrays["round_starts"])
     return model, header.metadata

@@ -14,7 +14,7 @@ from engine.params import TreeParams, parse_params
 from engine.tree.forest import EMPTY_FOREST, LEAF, Forest
 from engine.tree.model import TreeModel
 
-MAX_FEATURES = 2**24
+MAX_FEATURES = 2**24 + 1
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
@@ -28,9 +28,9 @@ def require(condition: Any, fault: str) -> None:
         raise damaged(fault)
 
 
-def check_width(n_features: int) -> None:
-    if not 1 <= n_features <= MAX_FEATURES:
-        raise ModelFileError(f"The model has {n_features:,} features, and must have from 1 to {MAX_FEATURES:,}.")
+def check_width(n_features: int, max_features: int) -> None:
+    if not 1 <= n_features <= max_features:
+        raise ModelFileError(f"The model has {n_features:,} features, and must have from 1 to {max_features:,}.")
 
 
 def usable_params(given: Mapping[str, Any]) -> tuple[TreeParams, int]:
@@ -47,8 +47,7 @@ def usable_params(given: Mapping[str, Any]) -> tuple[TreeParams, int]:
 def checked_model(
     params: TreeParams, n_features: int, intercepts: NDArray[Any], forest: Forest, round_starts: NDArray[Any]
 ) -> TreeModel:
-    """The model with these parts, or a ModelFileError. `params` come from `usable_params`."""
-    check_width(n_features)
+    """The model with these parts, or a ModelFileError. Call `usable_params` and `check_width` first."""
     model = TreeModel(params, n_features, intercepts, forest, round_starts)
     n_outputs = model.objective.n_outputs
     _check_vector("intercepts", intercepts, np.float32, n_outputs)

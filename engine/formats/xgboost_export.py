@@ -48,7 +48,8 @@ def export_xgboost(
     remainders = model.intercepts.astype(np.float64) - margins_from_base_scores(objective, np.array([base_score]))
     forest = model.forest if base_margin else _add_to_first_trees(model.forest, remainders)
 
-    categorical = np.array([names is not None for names in categories])
+    has_names = [names is not None for names in categories]
+    categorical = np.array(has_names)
     categorical[forest.features[np.diff(forest.category_starts) > 0]] = True
     booster: Json = {
         "gbtree_model_param": {"num_trees": str(forest.n_trees), "num_parallel_tree": str(params.num_parallel_tree)},
@@ -58,7 +59,7 @@ def export_xgboost(
             _tree(slice_forest(forest, tree, tree + 1), tree, model.n_features) for tree in range(forest.n_trees)
         ],
     }
-    if categorical.any() and all(categories[feature] is not None for feature in np.flatnonzero(categorical)):
+    if categorical.any() and np.array_equal(categorical, has_names):
         booster["cats"] = _category_names(categories)
     is_multiclass = model.objective.task == "multiclass"
     learner = {

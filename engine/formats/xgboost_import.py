@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from engine.arrays import Float32s, Int64s
 from engine.data.matrix import MAX_CATEGORIES
 from engine.errors import ModelFileError
-from engine.formats.validation import check_width, checked_model, damaged, require, usable_params
+from engine.formats.validation import MAX_FEATURES, check_width, checked_model, damaged, require, usable_params
 from engine.formats.xgboost_layout import OBJECTIVE_SETTINGS, UNSET_PAIR_COUNT, WHOLE_NAMES, margins_from_base_scores
 from engine.formats.xgboost_trees import Floats, Integers, Tree, read_forest
 from engine.tree.model import TreeModel
@@ -92,11 +92,11 @@ class _BestRound(BaseModel):
     best_iteration: int
 
 
-def import_xgboost(data: bytes) -> ImportedModel:
+def import_xgboost(data: bytes, max_features: int = MAX_FEATURES) -> ImportedModel:
     """The model in a file from anywhere, checked in full."""
     file = _read(_File, _parse(data))
     learner, shape = file.learner, file.learner.learner_model_param
-    check_width(shape.num_feature)
+    check_width(shape.num_feature, max_features)
     trees = _read_trees(learner.gradient_booster)
     params, n_outputs = usable_params(_read_params(learner, trees))
     if shape.num_target > 1 and params.objective != "reg:quantileerror":

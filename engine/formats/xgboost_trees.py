@@ -104,7 +104,7 @@ def _order_nodes(root_of: Int64s, splits: Int64s, lefts: Int64s, rights: Int64s)
         latest_pairs, depths = np.maximum(latest_pairs, latest_pairs[ancestors]), depths + depths[ancestors]
         ancestors = ancestors[ancestors]
     order = np.lexsort((pairs != nodes, pairs, depths, latest_pairs))
-    return order[(ancestors == root_of)[order]]
+    return order.compress((ancestors == root_of)[order])
 
 
 def _read_sets(trees: Sequence[Tree], starts: Int64s, has_set: Bools, kept: Int64s) -> tuple[Int64s, Int32s]:

@@ -72,12 +72,12 @@ class Predictor:
 
     def _walk_cost(self, features: Matrix) -> float:
         is_sparse = isinstance(features, SparseMatrix)
-        return features.shape[0] * (self._sparse_walk_cost if is_sparse else self._dense_walk_cost)
+        return int(features.shape[0]) * (self._sparse_walk_cost if is_sparse else self._dense_walk_cost)
 
     def _blocks_cost(self, features: Matrix) -> float:
-        n_rows = features.shape[0]
+        n_rows = int(features.shape[0])
         if isinstance(features, SparseMatrix):
-            reading = _SPARSE_VALUE * int(features.row_starts[-1] - features.row_starts[0])
+            reading: float = _SPARSE_VALUE * int(features.row_starts[-1] - features.row_starts[0])
         else:
             reading = _DENSE_VALUE * n_rows * min(self.n_features, self._n_splits)
         splitting = -(-n_rows // BLOCK_ROWS) * (_SPLIT * self._n_splits + _EDGE * len(self.packed.edges))

@@ -34,7 +34,7 @@ WORDS = BLOCK_ROWS // 64
 
 _FEW_CUTS, _MOST_COMPARED = 16, 96  # below these, comparing with every cut beats searching a heap, or a table
 _HEAP_LEVELS = 8
-_PREFETCH_AHEAD = 32
+_PREFETCH_AHEAD = 32  # columns
 _COLUMN_ROOM = BLOCK_ROWS + 16  # not a power of two, or the columns would compete for the same cache sets
 
 
@@ -74,8 +74,10 @@ def build_conditions(packed: PackedForest, n_features: int) -> Conditions:
     term_cuts[is_edge] = packed.edges
     term_cuts[term_starts[:-1]] = -np.inf
     term_features = np.repeat(splits[:, FEATURE].astype(np.int64), n_terms)
-    keys, terms = np.unique((term_features << 32) + _flip_negatives(term_cuts.view(np.int32)), return_inverse=True)
-    terms = (terms + 1).astype(np.uint32) * np.uint32(WORDS)
+    keys, key_of_term = np.unique(
+        (term_features << 32) + _flip_negatives(term_cuts.view(np.int32)), return_inverse=True
+    )
+    terms = ((key_of_term + 1) * WORDS).astype(np.uint32)
     terms[term_starts[:-1][missing_right == 0]] = 0
 
     values = np.concatenate([np.zeros(1, np.float32), _flip_negatives(keys.astype(np.int32)).view(np.float32)])

@@ -19,12 +19,13 @@ _CYCLES_WORTH_A_THREAD = 500_000
 
 
 def _read_only(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
-    view = np.ascontiguousarray(array, dtype).view()
+    """A flat view, or a copy if need be. numba compiles anew for an array that differs only in being writable."""
+    view = np.ascontiguousarray(array, dtype).ravel()
     view.setflags(write=False)
     return view
 
 
-_NOT_SPARSE = _read_only(np.empty(0), np.int64), _read_only(np.empty(0), np.int32)
+_NO_ROW_STARTS, _NO_FEATURES = _read_only(np.empty(0), np.int64), _read_only(np.empty(0), np.int32)
 
 
 def as_rows(matrix: Matrix, n_features: int) -> Rows:
@@ -34,10 +35,9 @@ def as_rows(matrix: Matrix, n_features: int) -> Rows:
     if isinstance(matrix, SparseMatrix):
         row_starts, features = _read_only(matrix.row_starts, np.int64), _read_only(matrix.features, np.int32)
         return _read_only(matrix.values, np.float32), 0, 0, row_starts, features
-    order, strides = ("F", (1, n_rows)) if matrix.strides[0] < matrix.strides[1] else ("C", (width, 1))
-    values = matrix.astype(np.float32, copy=False).ravel(order)  # type: ignore[call-overload]
-    values.setflags(write=False)
-    return values, *strides, *_NOT_SPARSE
+    if matrix.strides[0] < matrix.strides[1]:
+        return _read_only(matrix.T, np.float32), 1, n_rows, _NO_ROW_STARTS, _NO_FEATURES
+    return _read_only(matrix, np.float32), width, 1, _NO_ROW_STARTS, _NO_FEATURES
 
 
 def share_rows(work: Callable[[int, int], None], n_rows: int, cycles: float, team: Team) -> None:

@@ -45,10 +45,11 @@ def pack_forest(forest: Forest) -> PackedForest:
     nodes[:, DETAIL] = ~forest.default_left
     edges = np.empty(2 * len(forest.categories) + _EDGES_AT_ONCE, np.float32)
     per_node = np.zeros(n_nodes, np.int32), np.zeros(n_nodes), np.ones(n_nodes)
-    shape = forest.tree_starts, forest.left, forest.covers, forest.category_starts, forest.categories
-    n_edges = _link_nodes(*(np.require(array, requirements="CW") for array in shape), nodes, edges, *per_node)
+    inputs = forest.tree_starts, forest.left, forest.covers, forest.category_starts, forest.categories
+    tree_starts, left, covers, category_starts, categories = map(np.array, inputs)  # contiguous and writable
+    n_edges = _link_nodes(tree_starts, left, covers, category_starts, categories, nodes, edges, *per_node)
     edges = edges[: n_edges + _EDGES_AT_ONCE].copy()[:n_edges]  # with room behind it for reading a whole vector
-    return PackedForest(nodes, edges, forest.tree_starts.copy(), forest.outputs.copy(), *per_node)
+    return PackedForest(nodes, edges, tree_starts, forest.outputs.copy(), *per_node)
 
 
 @kernel

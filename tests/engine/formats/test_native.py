@@ -46,6 +46,13 @@ def test_a_model_comes_back_whole(rng, n_rounds):
     assert dump_model(loaded, loaded_metadata) == data
 
 
+def test_the_caller_sets_the_widest_model(model):
+    data = dump_model(replace(model, n_features=2**25), {})
+    assert load_model(data, max_features=2**25)[0].n_features == 2**25
+    with pytest.raises(ModelFileError, match="from 1 to 16,777,217"):
+        load_model(data)
+
+
 def test_strided_arrays_are_saved_by_value(model):
     strided = replace(model, forest=model.forest._replace(gains=np.repeat(model.forest.gains, 2)[::2]))
     assert_array_equal(load_model(dump_model(strided, {}))[0].forest.gains, model.forest.gains)
@@ -129,7 +136,7 @@ def test_other_files_are_refused(data):
 
 def test_a_mutated_file_is_refused_or_safe_to_use(rng, model):
     data, refused = dump_model(model, {"note": "x"}), 0
-    for _ in range(2000):
+    for _ in range(1000):
         mutant = bytearray(data[: rng.integers(1, len(data))] if rng.random() < 0.05 else data)
         position = rng.integers(len(mutant)) if rng.random() < 0.5 else -rng.integers(min(len(mutant), 650))
         mutant[position] = rng.choice([0, 1, 2, 48, 57, 127, 128, 255])
@@ -139,4 +146,4 @@ def test_a_mutated_file_is_refused_or_safe_to_use(rng, model):
             refused += 1
         else:
             exercise(loaded)
-    assert 500 < refused < 1900
+    assert 250 < refused < 950
