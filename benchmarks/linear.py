@@ -1,11 +1,12 @@
-"""Linear models: the time each library takes, from a matrix in memory, to reach the same training loss."""
+"""Linear models: the time each library takes, from a matrix in memory, to reach the same penalised training loss."""
 
+import json
 import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from statistics import median
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -15,16 +16,16 @@ import xgboost
 from benchmarks import problems
 from benchmarks.contenders import as_matrix, targets_of
 from benchmarks.problems import Part, Problem
-from engine.arrays import Float32s
+from engine.arrays import Float32s, Float64s
 from engine.data.matrix import Examples
+from engine.linear.learner import LinearLearner
 from engine.linear.params import LinearParams
-from engine.objectives.registry import make_metrics
-from engine.threads import SOLO
-from engine.training import Schedule, train
+from engine.objectives.registry import make_metrics, make_objective
+from engine.threads import SOLO, Team
 
-ROUNDS = 30
-SLACK = 1.001
-"""The loss to reach is this many times XGBoost's after `ROUNDS` rounds. Each library runs only until it gets there."""
+ROUNDS = 20
+SLACK = 1.0001
+"""The loss to reach is this many times XGBoost's after `ROUNDS` rounds. Each library is timed until it gets there."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,42 @@ CASES = {
 }
 
 
+Snapshot = Callable[[], tuple[Callable[[Any], Float32s], Float64s]]
+"""A model as it stands: its way from features to margins, and its coefficients."""
+
+
+def _boostyard(part: Part, params: dict[str, Any], threads: int) -> Iterator[Snapshot]:
+    settings, examples = LinearParams.model_validate(params), Examples(as_matrix(part.features), targets_of(part))
+    with Team(threads) as team:
+        learner = LinearLearner(settings, make_objective(settings), examples, None, None, team)
+        while True:
+            learner.boost()
+            learner.keep()
+            yield lambda: (lambda features: learner.model().margins(as_matrix(features)), learner.model().weights)
+
+
+def _xgboost(part: Part, params: dict[str, Any], threads: int) -> Iterator[Snapshot]:
+    matrix = xgboost.DMatrix(part.features, part.labels, nthread=threads)
+    booster = xgboost.Booster(params | {"nthread": threads}, [matrix])
+
+    def margins(features: Any) -> Float32s:
+        rows = matrix if features is part.features else xgboost.DMatrix(features)
+        return np.atleast_2d(booster.copy().predict(rows, output_margin=True).T)
+
+    def weights() -> Float64s:
+        flat = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["weights"]
+        return np.array(flat[: -params.get("num_class", 1)])
+
+    for done in count():
+        booster.update(matrix, done)
+        yield lambda: (margins, weights())
+
+
+_LIBRARIES = {"boostyard": _boostyard, "XGBoost": _xgboost}
+
+
 def run(repeats: int, threads: int, only: str) -> Iterator[list[str]]:
-    yield ["Linear", "Library", "Rounds", "Seconds", "Ratio", "Training loss", "Held-out"]
+    yield ["Linear", "Library", "Rounds", "Seconds", "Ratio", "Penalised loss", "Held-out", "ms per round"]
     for name, case in CASES.items():
         if not re.search(only, name):
             continue
@@ -62,45 +97,34 @@ def run(repeats: int, threads: int, only: str) -> Iterator[list[str]]:
         except FileNotFoundError:
             yield [name, "skipped: not in BOOSTYARD_REAL_DATA"]
             continue
-        curves = {library: fit(problem.train, case.params, ROUNDS, threads, True)[1] for library, fit in _FITS.items()}
-        goal, ours = SLACK * curves["XGBoost"][-1], 0.0
-        for library, fit in _FITS.items():
-            rounds = next((done for done, loss in enumerate(curves[library], 1) if loss <= goal), ROUNDS)
-            times = []
-            for _ in range(repeats):
-                start = time.perf_counter()
-                scorer, _ = fit(problem.train, case.params, rounds, threads, False)
-                times.append(time.perf_counter() - start)
-            seconds = median(times)
-            ours = ours or seconds
-            losses = (_loss(case, scorer(part.features), part) for part in (problem.train, problem.test))
-            yield [name, library, str(rounds), f"{seconds:.3f}", f"{seconds / ours:.1f}x", *losses]
+        losses = {library: _losses(library, case, problem, threads) for library in _LIBRARIES}
+        turns = [{library: _clock(library, case, problem, threads) for library in _LIBRARIES} for _ in range(repeats)]
+        goal, ours = SLACK * losses["XGBoost"][-1][0], 0.0
+        for library, curve in losses.items():
+            last = next((done for done, (loss, _) in enumerate(curve) if loss <= goal), ROUNDS - 1)
+            times = np.median([turn[library] for turn in turns], axis=0)
+            ours = ours or times[last]
+            figures = f"{times[last]:.3f}", f"{times[last] / ours:.1f}x", *(f"{loss:.5g}" for loss in curve[last])
+            yield [name, library, str(last + 1), *figures, f"{1000 * np.median(np.diff(times)):.0f}"]
 
 
-Fit = tuple[Callable[[Any], Float32s], list[float]]
-"""From features to margins; and, if it was traced, the training loss after each round."""
+def _clock(library: str, case: Case, problem: Problem, threads: int) -> list[float]:
+    """Seconds from the start to the end of each round."""
+    start = time.perf_counter()
+    return [
+        time.perf_counter() - start for _ in islice(_LIBRARIES[library](problem.train, case.params, threads), ROUNDS)
+    ]
 
 
-def _boostyard(part: Part, params: dict[str, Any], rounds: int, threads: int, traced: bool) -> Fit:
-    examples, settings = Examples(as_matrix(part.features), targets_of(part)), LinearParams.model_validate(params)
-    outcome = train(settings, examples, Schedule(rounds), validation=examples if traced else None, threads=threads)
-    [curve] = outcome.history["train"].values()
-    return lambda features: outcome.model.margins(as_matrix(features)), curve
-
-
-def _xgboost(part: Part, params: dict[str, Any], rounds: int, threads: int, traced: bool) -> Fit:
-    matrix, history = xgboost.DMatrix(part.features, part.labels, nthread=threads), dict[str, Any]()
-    watched = [(matrix, "train")] if traced else []
-    booster = xgboost.train(
-        params | {"nthread": threads}, matrix, rounds, evals=watched, evals_result=history, verbose_eval=False
-    )
-    curve = next(iter(history["train"].values())) if traced else []
-    return lambda features: np.atleast_2d(booster.predict(xgboost.DMatrix(features), output_margin=True).T), curve
-
-
-_FITS = {"boostyard": _boostyard, "XGBoost": _xgboost}
-
-
-def _loss(case: Case, margins: Float32s, part: Part) -> str:
-    [metric] = make_metrics(LinearParams.model_validate(case.params))
-    return f"{metric.score(np.ascontiguousarray(margins), targets_of(part), SOLO):.5g}"
+def _losses(library: str, case: Case, problem: Problem, threads: int) -> list[tuple[float, float]]:
+    """After each round: the penalised training loss, and the held-out loss."""
+    [metric] = make_metrics(params := LinearParams.model_validate(case.params))
+    curve = []
+    for snapshot in islice(_LIBRARIES[library](problem.train, case.params, threads), ROUNDS):
+        margins, weights = snapshot()
+        trained, held_out = (
+            metric.score(np.ascontiguousarray(margins(part.features)), targets_of(part), SOLO)
+            for part in (problem.train, problem.test)
+        )
+        curve.append((trained + params.reg_lambda / 2 * np.square(weights).sum(), held_out))
+    return curve

@@ -1,0 +1,1 @@
+"""Linear models, trained one coefficient at a time."""
