@@ -18,9 +18,9 @@ _NUMBER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,30})?(\.[0-9]*)?([eE][-+]?[0-9]+)?
 
 
 def category_name(text: str) -> str:
-    """The spelling that a dictionary keeps: 1000.0 is 1000, and an accent is composed with its letter."""
+    """The spelling that a dictionary keeps: 1000.0 is 1000, accents are composed, and a no-break space is a space."""
     whole = _WHOLE.fullmatch(text) if text.endswith("0") else None
-    return whole[1] if whole else unicodedata.normalize("NFC", text)
+    return whole[1] if whole else unicodedata.normalize("NFC", text).replace("\u00a0", " ")
 
 
 def count_categories(column: pa.ChunkedArray) -> Counter[str]:

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from datetime import date, time
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from engine.arrays import Bools, Float64s
+from engine.arrays import Bools, Float64s, Int32s, Int64s
 from service.tables.dates import cast_iso, parse_instant, readings
 from service.tables.errors import AmbiguousFileError, CellError, Place, cell_at
 from service.tables.numerals import (
@@ -24,6 +24,7 @@ from service.tables.numerals import (
     scan_numerals,
 )
 from service.tables.options import DateOrder, DecimalMark
+from service.tables.spans import Spans
 from service.tables.stored import TIMESTAMP
 
 MISSING_WORDS = frozenset(
@@ -64,7 +65,7 @@ def cell_text(value: Any) -> str:
 
 @lru_cache(maxsize=64)
 def _numbers_among(spellings: tuple[str, ...]) -> Float64s:
-    return scan_numerals(pa.array(spellings, pa.string())).values
+    return scan_numerals(Spans.of(pa.array(spellings, pa.string()))).values
 
 
 def is_declared_missing(values: Any, missing: Sequence[str]) -> Bools:
@@ -72,47 +73,68 @@ def is_declared_missing(values: Any, missing: Sequence[str]) -> Bools:
     return np.isin(values, _numbers_among(tuple(missing)))
 
 
-def blank_out(text: pa.StringArray, missing: Sequence[str]) -> pa.StringArray:
-    """Text with no nulls, in which the user's spellings of missing have become empty."""
-    text = text.fill_null(_BLANK) if text.null_count else text
-    if not missing:
-        return text
-    spelt = pc.is_in(pc.utf8_trim_whitespace(text), pa.array([word.strip() for word in missing]))
-    equal = pa.array(is_declared_missing(scan_numerals(text).values, missing))
-    return pc.if_else(pc.or_(spelt, equal), _BLANK, text)
+def blank_out(cells: Spans, missing: Sequence[str]) -> Spans:
+    """Empty the cells that hold one of the user's spellings of missing."""
+    spelt = pc.is_in(pc.utf8_trim_whitespace(cells.to_arrow()), pa.array([word.strip() for word in missing]))
+    declared = np.asarray(spelt) | is_declared_missing(scan_numerals(cells).values, missing)
+    return Spans(cells.text, cells.starts, np.where(declared, cells.starts, cells.ends))
+
+
+class Distinct(NamedTuple):
+    values: pa.StringArray  # tidied, so they may repeat or be null
+    codes: Int32s  # (n_cells,) positions in `values`
+    counts: Int64s
+    was_tidy: bool
 
 
 class Cells:
-    def __init__(self, name: str, text: pa.StringArray, place: Place, missing: Sequence[str] = ()) -> None:
+    def __init__(self, name: str, text: Spans | pa.StringArray, place: Place, missing: Sequence[str] = ()) -> None:
         self.name, self.place = name, place
-        self.text = blank_out(text, missing)
+        text = text if isinstance(text, Spans) else Spans.of(text)
+        self.text = blank_out(text, missing) if missing else text
         self.flags, self._values, self.seen, self.n_numbers = scan_numerals(self.text)
+        self._distinct: Distinct | None = None  # not cached_property, which in Python 3.11 holds a lock for all threads
+        self._words: tuple[pa.StringArray, Int64s] | None = None
 
     def describe(self, row: int) -> str:
-        return cell_at(self.name, self.place(row), self.text[row].as_py().strip())
+        return cell_at(self.name, self.place(row), self.text[row].strip())
 
     def describe_first(self, flag: int) -> str:
         return self.describe(int(np.argmax(self.flags & flag != 0)))
 
     def describe_word(self, word: str) -> str:
-        return self.describe(pc.index(self.trimmed, word).as_py())
+        return self.describe(int(np.argmax(self.distinct.codes == pc.index(self.distinct.values, word).as_py())))
 
-    @cached_property
-    def trimmed(self) -> pa.StringArray:
-        return tidy(self.text)
+    @property
+    def distinct(self) -> Distinct:
+        if self._distinct is None:
+            written, codes, counts = self.text.distinct()
+            values = tidy(written)
+            self._distinct = Distinct(values, codes, counts, values.fill_null(_BLANK).equals(written))
+        return self._distinct
 
-    @cached_property
-    def words(self) -> tuple[pa.StringArray, pa.Int64Array]:
+    @property
+    def words(self) -> tuple[pa.StringArray, Int64s]:
         """The distinct cells that are neither numbers nor spellings of missing, in order of appearance; and counts."""
-        cells = self.trimmed.filter(pa.array(self.flags == WORD)) if self.n_numbers else self.trimmed
-        counted = pc.value_counts(cells)
-        counted = counted.filter(_is_value(counted.field("values")))
-        return counted.field("values"), counted.field("counts")
+        if self._words is None:
+            if self.n_numbers:
+                written, _, counts = self.text.take(np.flatnonzero(self.flags == WORD)).distinct()
+                values = tidy(written)
+            else:
+                values, _, counts, _ = self.distinct
+            is_word = _is_value(values)
+            self._words = values.filter(is_word), counts[np.asarray(is_word)]
+        return self._words
 
-    @cached_property
     def present(self) -> pa.StringArray:
-        """The cells, null where they spell missing."""
-        return pc.if_else(_is_value(self.trimmed), self.trimmed, _NULL)
+        """The distinct values, null where they spell missing."""
+        return pc.if_else(_is_value(self.distinct.values), self.distinct.values, _NULL)
+
+    def categories(self, keep_missing_words: bool) -> pa.StringArray:
+        values, codes, _, was_tidy = self.distinct
+        if keep_missing_words and was_tidy:
+            return self.text.to_arrow(self.flags != 0 if values.null_count else None)
+        return (values if keep_missing_words else self.present()).take(codes)
 
     def numbers(self, decimal: DecimalMark | None, words_are_missing: bool = False) -> Float64s:
         """NaN is missing. The decimal mark settles only cells such as 1,234, which can be read both ways."""
@@ -147,7 +169,7 @@ class Cells:
 
     def _exactly(self, rows: Any, kind: pa.DataType, decimal: DecimalMark | None) -> Any:
         """Have Arrow round the cells that the scan could not. Their signs may be lost."""
-        text = self.text.take(rows)
+        text = self.text.take(rows).to_arrow()
         try:
             text[:16].cast(kind)  # a cast that fails is slow
             return text.cast(kind).to_numpy()
@@ -162,28 +184,27 @@ class Cells:
         return bool(self.seen & (POINT if decimal == "," else COMMA))
 
     def booleans(self) -> pa.BooleanArray:
-        encoded = self.present.dictionary_encode()
-        truths = []
-        for word in encoded.dictionary.to_pylist():
+        words = self.present().to_pylist()
+        for word in filter(None, words):
             if word.lower() not in _BOOLEANS:
                 raise CellError(f"{self.describe_word(word)} is not a boolean. Write true or false, or leave it empty.")
-            truths.append(_BOOLEANS[word.lower()])
-        return pa.array(truths, pa.bool_()).take(encoded.indices)
+        return pa.array([word and _BOOLEANS[word.lower()] for word in words], pa.bool_()).take(self.distinct.codes)
 
     def datetimes(self, order: DateOrder | None) -> pa.TimestampArray:
-        if (instants := cast_iso(self.present)) is not None:
-            return instants
-        encoded = self.present.dictionary_encode()
-        parsed = []
-        for word in encoded.dictionary.to_pylist():
-            parsed.append(parse_instant(word, order))
-            if parsed[-1] is None:
-                if readings(word) == (None, None):
-                    raise CellError(f"{self.describe_word(word)} is not a date. Write it as 2024-01-31T09:30:00Z.")
-                if order is None:
-                    raise doubtful_date(self.describe_word(word))
-                raise CellError(f"{self.describe_word(word)} is not a date in the order {order}. Set `date_order`.")
-        return pa.array(parsed, TIMESTAMP).take(encoded.indices)
+        words = self.present()
+        instants = cast_iso(words)
+        if instants is None:
+            instants = pa.array([word and self._instant(word, order) for word in words.to_pylist()], TIMESTAMP)
+        return instants.take(self.distinct.codes)
+
+    def _instant(self, word: str, order: DateOrder | None) -> int:
+        if (instant := parse_instant(word, order)) is not None:
+            return instant
+        if readings(word) == (None, None):
+            raise CellError(f"{self.describe_word(word)} is not a date. Write it as 2024-01-31T09:30:00Z.")
+        if order is None:
+            raise doubtful_date(self.describe_word(word))
+        raise CellError(f"{self.describe_word(word)} is not a date in the order {order}. Set `date_order`.")
 
 
 def _is_value(trimmed: pa.StringArray) -> pa.BooleanArray:

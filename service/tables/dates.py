@@ -51,10 +51,12 @@ def readings(text: str) -> tuple[int | None, int | None]:
 
 
 def parse_instant(text: str, order: DateOrder | None) -> int | None:
-    """None unless the text is a date in that order or, with no order, has only one reading."""
+    """None unless the text is a date in that order or, with no order, has only one reading. 01.02.2024 is day first."""
     day_first, month_first = readings(text)
     if order:
         return day_first if order == "dmy" else month_first
+    if "." in text[:3] and day_first is not None:
+        return day_first
     possible = {day_first, month_first} - {None}
     return possible.pop() if len(possible) == 1 else None
 

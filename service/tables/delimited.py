@@ -1,25 +1,28 @@
-"""CSV in any dialect, read strictly as text."""
+"""CSV in any dialect, read strictly as text.
+
+Cells are found in place, by a kernel: Arrow's reader copies each twice, which alone takes as long as all of this one.
+"""
 
 import csv
 import io
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
 from clevercsv.detect import Detector
 
-from engine.arrays import UInt8s
+from engine.arrays import Int32s, UInt8s
 from engine.jit import index, inline, kernel
 from service.tables import source as sources
 from service.tables.errors import UnreadableFileError
+from service.tables.intrinsics import WINDOW, bytes_between, lowest_bit
 from service.tables.layout import HEAD_ROWS, TextBlock, find_layout
 from service.tables.source import Block, Source, after_last_line, count_lines
+from service.tables.spans import Spans, read_only_bytes
 
 _DELIMITERS = ",;\t|"
-_QUOTE, _SPACE, _FEED, _RETURN = b'" \n\r'
+_QUOTE, _SPACE, _TAB, _FEED, _RETURN = b'" \t\n\r'
 _HEAD_BYTES = 1 << 16
 _BYTES_PER_COLUMN = 1 << 13  # wide files get larger blocks, since each column of a block has a fixed cost
 
@@ -83,7 +86,7 @@ class DelimitedTable:
         return end
 
     def _records(self, block: Block) -> Iterator[tuple[int, list[str]]]:
-        """Rows with their line numbers. Too slow for anything but the head of a file, and messages."""
+        """Rows with their line numbers. For the head of a file, whose width is not yet known."""
         reader = csv.reader(io.StringIO(block.text.decode(), newline=""), delimiter=self._delimiter)
         line = block.first_line
         for cells in reader:
@@ -92,44 +95,23 @@ class DelimitedTable:
 
     def _parse(self, block: Block) -> TextBlock:
         width = len(self.names)
-        keys = [str(column) for column in range(width)]
-        padding = f" \t\u00a0{self._delimiter}"
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(block.text),
-                pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(block.text) + 1),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self._delimiter,
-                    newlines_in_values=True,
-                    ignore_empty_lines=not self._keeps_blank_lines,
-                    invalid_row_handler=lambda row: "error" if row.text.strip(padding) else "skip",
-                ),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
-            )
-        except pa.ArrowInvalid:
-            raise self._ragged(block) from None
-
-        @cache
-        def lines() -> list[int]:
-            return [line for line, cells in self._records(block) if (len(cells) or self._keeps_blank_lines) == width]
+        max_rows = min(block.n_lines, len(block.text) // width) + 1  # a row takes a line, and a byte for each cell
+        starts, ends = np.empty((2, width, max_rows), np.int32)
+        lines = np.empty(max_rows, np.int32)
+        text = np.frombuffer(block.text, np.uint8)
+        n_rows, n_cells = _split(text, ord(self._delimiter), self._keeps_blank_lines, starts, ends, lines)
 
         def place(row: int) -> str:
-            return f"line {block.first_line + row if n_rows == block.n_lines else lines()[row]}"
+            return f"line {block.first_line + int(lines[row])}"
 
-        n_rows = table.num_rows
-        columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
-        return TextBlock(columns, n_rows, place)
-
-    def _ragged(self, block: Block) -> UnreadableFileError:
-        width = len(self.names)
-        ragged = ((line, cells) for line, cells in self._records(block) if len(cells) != width)
-        first = next(ragged, (block.first_line, []))
-        line, cells = first if "".join(first[1]).strip() else next((r for r in ragged if "".join(r[1]).strip()), first)
-        return UnreadableFileError(
-            f"The row in line {line} has {len(cells):,} cells where the table has {width:,} columns, with "
-            f"{self._delimiter!r} as the `delimiter`. Correct the row, quoting any cell that holds the delimiter; "
-            "or set `skip_rows` or `skip_footer` for lines above or below the table."
-        )
+        if n_cells != width:
+            raise UnreadableFileError(
+                f"The row in {place(n_rows)} has {n_cells:,} cells where the table has {width:,} columns, with "
+                f"{self._delimiter!r} as the `delimiter`. Correct the row, quoting any cell that holds the delimiter; "
+                "or set `skip_rows` or `skip_footer` for lines above or below the table."
+            )
+        text = read_only_bytes(block.text)
+        return TextBlock([Spans(text, starts[at, :n_rows], ends[at, :n_rows]) for at in range(width)], n_rows, place)
 
 
 def _find_delimiter(source: Source) -> str:
@@ -158,7 +140,7 @@ def _without_first_lines(block: Block, n_lines: int) -> Block:
 def _last_record_end(text: UInt8s, delimiter: int) -> tuple[int, int]:
     """Where the last line end outside quotes is, and where a quote opens that swallows other cells by mistake, or -1.
 
-    Arrow honours a quote only as a cell's first character, so one that follows spaces is moved there.
+    An opening quote that follows spaces is moved before them, so that a quoted cell is known by its first byte.
     """
     record_end = cell_start = at = 0
     only_spaces = True
@@ -188,6 +170,84 @@ def _last_record_end(text: UInt8s, delimiter: int) -> tuple[int, int]:
         elif byte != _SPACE:
             only_spaces = False
     return record_end, -1
+
+
+@kernel
+def _split(
+    text: UInt8s, delimiter: int, keep_blank_lines: bool, starts: Int32s, ends: Int32s, lines: Int32s
+) -> tuple[int, int]:
+    """Fill starts and ends (n_columns, max_rows) and lines (max_rows,), removing quotes from the text in place.
+
+    Returns the rows found, and the number of cells in the ragged row that stopped it, or else n_columns.
+    """
+    width, size = len(starts), len(text)
+    at = line = n_rows = 0
+    while at < size:
+        lines[index(n_rows)] = line
+        row_start, n_cells, filled = at, 0, False
+        while True:
+            start = end = at
+            if at < size and text[index(at)] == _QUOTE:
+                end, at, line = _unquote(text, at, line)
+                stop = _cell_end(text, at, delimiter)
+                for rest in range(at, stop):
+                    text[index(end)] = text[index(rest)]
+                    end += 1
+                at = stop
+            else:
+                end = at = _cell_end(text, at, delimiter)
+            while start < end and _is_space(text[index(start)]):
+                start += 1
+            if n_cells < width:
+                starts[index(n_cells), index(n_rows)], ends[index(n_cells), index(n_rows)] = start, end
+            n_cells += 1
+            filled |= start < end
+            at += 1
+            if at > size or text[index(at - 1)] != delimiter:
+                break
+        if n_cells == width and (at - row_start > 1 or keep_blank_lines):
+            n_rows += 1
+        elif filled:
+            return n_rows, n_cells
+        at += at < size and text[index(at - 1)] == _RETURN and text[index(at)] == _FEED
+        line += 1
+    return n_rows, width
+
+
+@inline
+def _unquote(text: UInt8s, at: int, line: int) -> tuple[int, int, int]:
+    """Move what is between the quotes to `at`. Returns where it now ends, where the quotes ended, and that line."""
+    end = at
+    at += 1
+    while at < len(text):
+        byte = text[index(at)]
+        at += 1
+        following = text[index(at)] if at < len(text) else _SPACE
+        if byte == _QUOTE:
+            if following != _QUOTE:
+                break
+            at += 1
+        line += (byte == _FEED) | (byte == _RETURN) & (following != _FEED)
+        text[index(end)] = byte
+        end += 1
+    return end, at, line
+
+
+@inline
+def _cell_end(text: UInt8s, at: int, delimiter: int) -> int:
+    while at + WINDOW <= len(text):
+        found = bytes_between(text, at, delimiter, delimiter) | bytes_between(text, at, _FEED, _FEED)
+        if found := found | bytes_between(text, at, _RETURN, _RETURN):
+            return at + int(lowest_bit(found))
+        at += WINDOW
+    while at < len(text) and not _ends_cell(text[index(at)], delimiter):
+        at += 1
+    return at
+
+
+@inline
+def _is_space(byte: int) -> bool:
+    return (byte == _SPACE) | (byte == _TAB)
 
 
 @inline

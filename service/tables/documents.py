@@ -14,9 +14,9 @@ from engine.arrays import UInt8s
 from engine.jit import kernel
 from service.tables.errors import LimitError, Place, UnreadableFileError, quote, rows_from
 from service.tables.layout import TextBlock
-from service.tables.numerals import read_only_bytes
 from service.tables.options import Limits
 from service.tables.source import Source
+from service.tables.spans import Spans, read_only_bytes
 from service.tables.typed import from_values
 
 _ROWS_PER_BLOCK = 1 << 15
@@ -107,13 +107,13 @@ def _rows_of(document: Any) -> list[Any]:
     raise UnreadableFileError(f"The JSON is not a table. {_FORMS}")
 
 
-def text_column(name: str, values: Sequence[Any], place: Place) -> pa.StringArray:
+def text_column(name: str, values: Sequence[Any], place: Place) -> Spans:
     """Values from JSON or a workbook as text, so that their column is typed as a CSV's is."""
     column = from_values(name, values, place)
     text = column.cast(pa.string())
     if pa.types.is_floating(column.type):  # a further zero shows that 1.234 has no thousands separator
-        return pc.replace_substring_regex(text, r"^(-?[1-9]\d?\d?\.\d\d\d)$", r"\10")
-    return text
+        text = pc.replace_substring_regex(text, r"^(-?[1-9]\d?\d?\.\d\d\d)$", r"\10")
+    return Spans.of(text)
 
 
 class JsonTable:

@@ -8,14 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from engine.arrays import Float32s, Int64s
+from engine.arrays import Float32s, Int32s, Int64s
 from engine.data.matrix import Matrix, SparseMatrix
 from service.tables.cells import MISSING_WORDS, Cells, doubtful_number
 from service.tables.dates import to_instant
 from service.tables.errors import CellError, ColumnError, LimitError, Place, cell_at, quote, quote_some, rows_from
-from service.tables.numerals import DOUBTFUL_COMMA, DOUBTFUL_POINT
+from service.tables.numerals import DOUBTFUL_COMMA, DOUBTFUL_POINT, WORD
 from service.tables.options import ReadOptions
 from service.tables.schema import Feature, FeatureSchema, index_in
+from service.tables.spans import Spans
 from service.tables.stored import FEATURES, TIMESTAMP, VALUES, is_sparse
 from service.tables.typed import as_text, column_type, standardize
 
@@ -64,7 +65,7 @@ class Encoder:
         columns = {position: table.column(column) for position, column in matched.items()}
         return self.columns(columns, table.num_rows, rows_from(first_row))
 
-    def columns(self, columns: Mapping[int, pa.Array | pa.ChunkedArray], n_rows: int, place: Place) -> Matrix:
+    def columns(self, columns: Mapping[int, pa.Array | pa.ChunkedArray | Spans], n_rows: int, place: Place) -> Matrix:
         """`columns` is keyed by the feature's position. Any other feature is missing."""
         n_features = self.schema.n_features
         stays_sparse = self.schema.sparse and len(columns) < n_features
@@ -116,26 +117,27 @@ class Encoder:
 
     def _numbers(self, feature: Feature, column: pa.Array, place: Place, numerals: list[tuple[Feature, Cells]]) -> Any:
         """The engine's values for any feature without a dictionary. Adds numbers read from text to `numerals`."""
-        if column.type != pa.string():
+        given = "categorical"
+        if not isinstance(column, Spans) and column.type != pa.string():
             column = standardize(feature.name, column, place, self._missing)
-        if column.null_count == len(column):
-            return np.nan
-        given = column_type(column.type)
-        if feature.type == "datetime":
-            if given != "datetime":
-                order = self.options.date_order or feature.date_order
-                column = Cells(feature.name, as_text(column), place, self._missing).datetimes(order)
-            offsets = pc.subtract(column.cast(pa.int64()), to_instant(feature.origin) if feature.origin else 0)
-            return offsets.to_numpy(zero_copy_only=False) / 1e6
-        if given == "boolean" and (feature.type == "boolean" or self.schema.imported):
-            return column.cast(pa.float32()).to_numpy(zero_copy_only=False)
-        if given == "numeric" and feature.type != "boolean":
+            if column.null_count == len(column):
+                return np.nan
+            given = column_type(column.type)
+        if given == "boolean" and (feature.type == "boolean" or (self.schema.imported and feature.type != "datetime")):
+            return _floats(column)
+        if given == "datetime" == feature.type:
+            return _seconds(feature, column)
+        if given == "numeric" and feature.type in ("numeric", "categorical"):
             values = column.to_numpy(zero_copy_only=False)
             values = values.astype(np.float64) if values.dtype.kind == "i" else values  # rounds as text and JSON do
         else:
-            cells = Cells(feature.name, as_text(column), place, self._missing)
-            if feature.type == "boolean" or (self.schema.imported and _all_true_or_false(cells)):
-                return cells.booleans().cast(pa.float32()).to_numpy(zero_copy_only=False)
+            cells = Cells(feature.name, column if given == "categorical" else as_text(column), place, self._missing)
+            if feature.type == "datetime":
+                return _seconds(feature, cells.datetimes(self.options.date_order or feature.date_order))
+            if feature.type == "boolean":
+                return _floats(cells.booleans())
+            if self.schema.imported and cells.seen & WORD:  # XGBoost's files do not say which features were booleans
+                cells = _with_truths_as_numbers(cells)
             numerals.append((feature, cells))
             values = cells.numbers(self.options.decimal or feature.decimal, feature.name in self.options.numeric)
         if feature.type == "categorical" and (wrong := (values < 0) | (values % 1 > 0) | (values >= 1 << 24)).any():
@@ -158,13 +160,8 @@ class Encoder:
 
     def _codes(self, feature: Feature, column: pa.Array | pa.ChunkedArray, place: Place) -> Float32s:
         """Each distinct value is looked up once."""
-        if column.type not in (pa.string(), pa.int64(), pa.bool_(), TIMESTAMP):
-            whole = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-            column = standardize(feature.name, whole, place)
-        encoded = pc.dictionary_encode(column, null_encoding="encode")
-        encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
-        distinct = as_text(standardize(feature.name, encoded.dictionary, place, self._missing)).to_pylist()
-        indices = encoded.indices.to_numpy()
+        values, indices = _distinct(feature.name, column, place)
+        distinct = as_text(standardize(feature.name, values, place, self._missing)).to_pylist()
         codes = np.array([text and feature.dictionary.find(text) for text in distinct], np.float32)
         unknown = [entry for entry in np.flatnonzero(np.isnan(codes)) if distinct[entry] is not None]
         unseen = [entry for entry in unknown if distinct[entry].lower() not in MISSING_WORDS]
@@ -204,13 +201,36 @@ class Encoder:
                 )
 
 
+def _distinct(name: str, column: Any, place: Place) -> tuple[pa.Array, Int32s]:
+    """A column's distinct values, null among them, and which of them each row has."""
+    if isinstance(column, Spans):
+        return column.distinct()[:2]
+    if column.type not in (pa.string(), pa.int64(), pa.bool_(), TIMESTAMP):
+        column = standardize(name, _whole(column), place)
+    encoded = _whole(pc.dictionary_encode(column, null_encoding="encode"))
+    return encoded.dictionary, encoded.indices.to_numpy()
+
+
+def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def _floats(truths: pa.BooleanArray) -> Any:
+    return truths.cast(pa.float32()).to_numpy(zero_copy_only=False)
+
+
+def _seconds(feature: Feature, instants: pa.TimestampArray) -> Any:
+    offsets = pc.subtract(instants.cast(pa.int64()), to_instant(feature.origin) if feature.origin else 0)
+    return offsets.to_numpy(zero_copy_only=False) / 1e6
+
+
 def _shifted(place: Place, start: int) -> Place:
     return lambda row: place(start + row)
 
 
-def _all_true_or_false(cells: Cells) -> bool:
-    words = cells.words[0]
-    return not cells.n_numbers and 0 < len(words) < 7 and {w.lower() for w in words.to_pylist()} <= {"true", "false"}
+def _with_truths_as_numbers(cells: Cells) -> Cells:
+    text = pc.replace_substring_regex(cells.text.to_arrow(), r"(?i)^\s*true\s*$", "1")
+    return Cells(cells.name, pc.replace_substring_regex(text, r"(?i)^\s*false\s*$", "0"), cells.place)
 
 
 def stack(schema: FeatureSchema, parts: Sequence[Matrix]) -> Matrix:
@@ -220,7 +240,7 @@ def stack(schema: FeatureSchema, parts: Sequence[Matrix]) -> Matrix:
     sparse = [part for part in parts if isinstance(part, SparseMatrix)]
     if not sparse:
         matrix = np.empty((sum(part.shape[0] for part in parts), schema.n_features), np.float32, "F")
-        return np.concatenate(parts, out=matrix) if parts else matrix
+        return np.concatenate([np.asarray(part) for part in parts], out=matrix) if parts else matrix
     lengths = np.concatenate([[0], *(np.diff(part.row_starts) for part in sparse)])
     features, values = np.concatenate([p.features for p in sparse]), np.concatenate([p.values for p in sparse])
     return SparseMatrix(np.cumsum(lengths), features, values, schema.n_features)

@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from engine.arrays import Int64s
-from service.tables.cells import tidy
 from service.tables.dates import readings
 from service.tables.errors import AmbiguousFileError, Place, UnreadableFileError, quote, quote_some
 from service.tables.numerals import NUMBER, scan_numerals
 from service.tables.options import ReadOptions
 from service.tables.source import Source
+from service.tables.spans import Spans
 
 HEAD_ROWS = 60
 """How many rows, after any that the user skips, are enough to find the table."""
@@ -24,7 +24,7 @@ _SPARSE_LINE = re.compile(r"\S+(?: +[^\s:]+(:[^\s:]+)?:[-+.\deE]+)+")
 
 
 class TextBlock(NamedTuple):
-    columns: list[pa.StringArray]
+    columns: list[Spans]
     n_rows: int
     place: Place
 
@@ -87,11 +87,11 @@ def _is_title(rows: Sequence[Sequence[str]], number: int, width: int, usual: int
 
 
 def _has_number(row: Sequence[str]) -> bool:
-    return bool(scan_numerals(pa.array(row, pa.string())).n_numbers)
+    return bool(scan_numerals(Spans.of(pa.array(row, pa.string()))).n_numbers)
 
 
 def _refuse_values_as_names(names: list[str], below: Sequence[Sequence[str]]) -> None:
-    numerals = scan_numerals(pa.array(names, pa.string()))
+    numerals = scan_numerals(Spans.of(pa.array(names, pa.string())))
     numbers = numerals.values[numerals.flags & NUMBER != 0].tolist()
     counts_up = len(numbers) > 1 and numbers == [numbers[0] + step for step in range(len(numbers))]
     if counts_up and (1900 <= numbers[0] <= 2100 or (numbers[0] == 0 and len(numbers) > 2)):
@@ -130,13 +130,13 @@ def settle_names(written: Sequence[str], options: ReadOptions) -> list[str]:
     return list(settled)
 
 
-def blank_rows(columns: Sequence[pa.StringArray]) -> Int64s:
+def blank_rows(columns: Sequence[Spans]) -> Int64s:
     """The rows that hold nothing. Usually the first column shows that there are none."""
-    rows = np.flatnonzero(np.asarray(tidy(columns[0]).is_null())) if columns else np.empty(0, np.int64)
+    rows = np.flatnonzero(scan_numerals(columns[0]).flags == 0) if columns else np.empty(0, np.int64)
     for column in columns[1:]:
         if not len(rows):
             break
-        rows = rows[np.asarray(tidy(column.take(rows)).is_null())]
+        rows = rows[scan_numerals(column.take(rows)).flags == 0]
     return rows
 
 

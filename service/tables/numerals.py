@@ -7,10 +7,12 @@ mean, is decided later from the flags of all its cells.
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from engine.arrays import Float64s, Int32s, UInt8s, UInt16s
 from engine.jit import index, inline, kernel, subroutine
+from engine.simd import prefetch
+from service.tables.intrinsics import WINDOW, bytes_between, eight_bytes, lowest_bit, multiply_add
+from service.tables.spans import Spans
 
 NUMBER = 1  # a blank cell has no flag at all
 WORD = 2
@@ -30,9 +32,13 @@ FLOAT32_LIMIT = 2.0**128 - 2.0**103
 """The least number that rounds to infinity in float32."""
 
 _MINUS, _PLUS, _OPEN, _CLOSE, _SPACE, _OTHER = (1 << bit for bit in range(16, 22))
+_EXACT_DECIMALS = 21
+_AHEAD = 16
 _MONEY = DOLLAR | EURO | POUND | YEN
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(309)])
-_ZERO, _DOT, _COMMA, _APOSTROPHE, _BLANK, _DASH, _PLUS_SIGN, _LOWER_E, _UPPER_A, _LOWER_Z = b"0.,' -+eAz"
+_SIGNS = np.array([1.0, -1.0])
+_WHOLE_POWERS = np.array([10**power for power in range(9)])
+_ZERO, _DOT, _COMMA, _APOSTROPHE, _BLANK, _DASH, _PLUS_SIGN, _LOWER_E, _COLON = b"0.,' -+e:"
 # Symbols by their UTF-8 bytes, read as one big-endian number.
 _SYMBOLS = np.array(
     [
@@ -61,27 +67,27 @@ class Numerals(NamedTuple):
     n_numbers: int
 
 
-def scan_numerals(cells: pa.StringArray) -> Numerals:
-    """Scan cells that hold no nulls."""
-    _, offsets, data = cells.buffers()
-    bounds = np.frombuffer(memoryview(offsets).toreadonly(), np.int32, len(cells) + 1, 4 * cells.offset)
+def scan_numerals(cells: Spans) -> Numerals:
     flags, values = np.empty(len(cells), np.uint16), np.empty(len(cells))
-    return Numerals(flags, values, *_scan(read_only_bytes(data or b""), bounds, flags, values))
-
-
-def read_only_bytes(data: bytes | bytearray | pa.Buffer) -> UInt8s:
-    """Kernels have one signature, and it takes read-only text."""
-    return np.frombuffer(memoryview(data).toreadonly(), np.uint8)
+    return Numerals(flags, values, *_scan(cells.text, cells.starts, cells.ends, flags, values))
 
 
 @kernel
-def _scan(text: UInt8s, bounds: Int32s, flags: UInt16s, values: Float64s) -> tuple[int, int]:
+def _scan(text: UInt8s, starts: Int32s, ends: Int32s, flags: UInt16s, values: Float64s) -> tuple[int, int]:
     seen = n_numbers = 0
     for cell in range(len(flags)):
-        start, end = int(np.int64(bounds[cell])), int(np.int64(bounds[cell + 1]))
-        found, value = parse_numeral(text, start, end)
-        if found == WORD and not _UPPER_A <= text[index(start)] <= _LOWER_Z:
-            found, value = _parse_with_symbols(text, start, end)
+        ahead = index(min(cell + _AHEAD, len(flags) - 1))  # a column's cells are a whole row apart
+        prefetch(text, starts[ahead])
+        prefetch(text, starts[ahead] + WINDOW)
+        start, end = int(np.int64(starts[cell])), int(np.int64(ends[cell]))
+        if start == end:
+            found, value = 0, np.nan
+        elif _COLON <= text[index(start)] < 128:  # letters, mostly
+            found, value = WORD, np.nan
+        else:
+            found, value = _parse_plain(text, start, end)
+            if found == WORD:
+                found, value = _parse_with_symbols(text, start, end)
         flags[cell], values[cell] = found, value
         seen |= found
         n_numbers += found & NUMBER
@@ -90,14 +96,71 @@ def _scan(text: UInt8s, bounds: Int32s, flags: UInt16s, values: Float64s) -> tup
 
 @inline
 def parse_numeral(text: UInt8s, start: int, end: int) -> tuple[int, float]:
-    """Flags and value of text[start:end], as digits with at most a sign before them."""
-    if start == end:
-        return 0, np.nan
-    first = text[index(start)]
-    flags, value, stop = _parse_digits(text, start + ((first == _DASH) | (first == _PLUS_SIGN)), end)
-    if stop != end or flags == WORD:
+    """Flags and value of text[start:end], which is not the end of the text."""
+    flags, value = _parse_plain(text, start, end)
+    return _parse_with_symbols(text, start, end) if flags == WORD else (flags, value)
+
+
+@inline
+def _parse_plain(text: UInt8s, start: int, end: int) -> tuple[int, float]:
+    """A shortcut with no loop over characters, for -123.456 and -123,456. It gives WORD for anything else."""
+    negative = text[index(start)] == _DASH
+    start += negative
+    length = end - start
+    if not 0 < length < WINDOW or start + WINDOW + 8 > len(text):
         return WORD, np.nan
-    return flags, value * (1 - 2 * (first == _DASH))
+    others = ~bytes_between(text, start, _ZERO, _ZERO + 9) & (1 << length) - 1
+    head = min(lowest_bit(others), length)
+    if others & others - 1 or not 0 < head <= 8:
+        return WORD, np.nan
+    mantissa = _eight_digits(text, start, head)
+    zero_first = text[index(start)] == _ZERO
+    sign = _SIGNS[index(negative)]  # a branch here would be mispredicted half the time
+    if not others:
+        return NUMBER | LEADING_ZERO * (zero_first & (head > 1)), sign * mantissa
+
+    mark, decimals = text[index(start + head)], length - head - 1
+    if (mark != _DOT) & (mark != _COMMA) or decimals > _EXACT_DECIMALS:
+        return WORD, np.nan
+    flags = NUMBER | _mark_flags(mark, (decimals == 3) & (head <= 3) & ~zero_first)
+    at, count = start + head + 1, min(decimals, 8)
+    mantissa = mantissa * _WHOLE_POWERS[index(count)] + _eight_digits(text, at, count)
+    left = decimals - count
+    if length <= 16:  # so the mantissa is exact as a float
+        mantissa = mantissa * _WHOLE_POWERS[index(left)] + _eight_digits(text, at + 8, left)
+        return flags, sign * (mantissa / _POWERS_OF_TEN[index(decimals)])
+    if (mantissa + 1) * _POWERS_OF_TEN[index(left)] > 9e18:
+        return WORD, np.nan
+    count = min(left, 8)
+    mantissa = mantissa * _WHOLE_POWERS[index(count)] + _eight_digits(text, at + 8, count)
+    mantissa = mantissa * _WHOLE_POWERS[index(left - count)] + _eight_digits(text, at + 16, left - count)
+    return flags, sign * _divide(mantissa, decimals)
+
+
+@inline
+def _eight_digits(text: UInt8s, at: int, count: int) -> int:
+    """The number in `count` digits, 0 to 8 of them: pairs are merged, then pairs of pairs, then halves."""
+    unused = 4 * (8 - count)
+    lanes = (eight_bytes(text, at) & 0x0F0F0F0F0F0F0F0F) << unused << unused
+    lanes = (lanes * 10 + (lanes >> 8)) & 0x00FF00FF00FF00FF
+    lanes = (lanes * 100 + (lanes >> 16)) & 0x0000FFFF0000FFFF
+    return int((lanes & 0xFFFF) * 10000 + (lanes >> 32))
+
+
+@inline
+def _divide(mantissa: int, decimals: int) -> float:
+    """mantissa / 10**decimals, correctly rounded even past 53 bits, because the remainder is found exactly."""
+    power, rounded = _POWERS_OF_TEN[index(decimals)], float(mantissa)
+    quotient = rounded / power
+    remainder = multiply_add(-quotient, power, rounded) + (mantissa - int(rounded))
+    return float(quotient + remainder / power)
+
+
+@inline
+def _mark_flags(mark: int, doubtful: bool) -> int:
+    if mark == _DOT:
+        return DOUBTFUL_POINT if doubtful else POINT | FRACTION
+    return DOUBTFUL_COMMA if doubtful else COMMA | FRACTION
 
 
 @subroutine
@@ -192,9 +255,7 @@ def _parse_digits(text: UInt8s, start: int, end: int) -> tuple[int, float, int]:
         if separators > 1 and not could_be_groups:
             return WORD, np.nan, at
         exponent -= run
-        doubtful = could_be_groups & (separators == 1) & (run == 3)
-        mark = POINT if last_separator == _DOT else COMMA
-        flags |= mark * (DOUBTFUL_POINT // POINT) if doubtful else mark | FRACTION
+        flags |= _mark_flags(last_separator, could_be_groups & (separators == 1) & (run == 3))
     elif could_be_groups and run == 3 and last_separator == first_separator:
         flags |= POINT if last_separator == _COMMA else COMMA if last_separator == _DOT else 0
     else:
@@ -218,6 +279,7 @@ def _parse_digits(text: UInt8s, start: int, end: int) -> tuple[int, float, int]:
     value = mantissa / power if exponent < 0 else mantissa * power
     if mantissa > 1 << 53 or abs(exponent) > 22:
         flags |= INEXACT
-    if value >= 2.0**63:
+    just_fits = exponent == 1 and mantissa == 2**63 // 10 and text[index(at - 1)] < _ZERO + 8
+    if value >= 2.0**63 and not (just_fits or (exponent == 1 and mantissa < 2**63 // 10)):
         flags |= BEYOND_INT64 | BEYOND_FLOAT32 * (value >= FLOAT32_LIMIT)
     return flags, value, at

@@ -63,7 +63,7 @@ class FeatureSchema(BaseModel):
         features = [Feature(name=name) for name in names or (f"f{position}" for position in range(n_features))]
         if len({feature.name for feature in features}) != n_features:
             raise ColumnError(f"The model must name each of its {n_features} features once. Export it again.")
-        for position in np.flatnonzero(flags):
+        for position in np.flatnonzero(flags).tolist():
             features[position].type = "categorical"
             if categories and (named := categories[position]):
                 features[position].categories = [str(name).strip() for name in named]
@@ -128,7 +128,7 @@ class FeatureSchema(BaseModel):
     def match(self, columns: Sequence[str], absent_is_missing: bool, subject: str = "The table") -> dict[int, int]:
         """For each feature's position, which of `columns` holds it. Case and outer spaces are forgiven."""
         found: dict[int, list[int]] = defaultdict(list)
-        others = []
+        others: list[int] = []
         for column, name in enumerate(columns):
             position = self.position(name)
             (others if position is None else found[position]).append(column)

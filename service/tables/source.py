@@ -14,16 +14,17 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TypeVar
 
-import numpy as np
-
+from engine.arrays import UInt8s
+from engine.jit import kernel
 from service.tables.errors import LimitError, UnreadableFileError
-from service.tables.numerals import read_only_bytes
 from service.tables.options import MIB, Limits, ReadOptions, choose_format
+from service.tables.spans import read_only_bytes
 from service.tables.summary import Understood
 
 Result = TypeVar("Result")
 
 BLOCK_BYTES = 4 * MIB
+_FEED, _RETURN = b"\n\r"
 _FREE_EXPANSION = 64 * MIB
 _THREADS = min(4, os.cpu_count() or 1)  # each holds a block, so more would cost memory
 
@@ -151,12 +152,16 @@ def after_last_line(text: bytearray) -> int:
 
 def count_lines(text: bytearray) -> int:
     """Line ends of any kind."""
-    characters = read_only_bytes(text)
-    feeds = characters == ord("\n")
-    if b"\r" not in text:
-        return int(np.count_nonzero(feeds))
-    returns = characters == ord("\r")
-    return int(np.count_nonzero(feeds | returns) - np.count_nonzero(returns[:-1] & feeds[1:]))
+    return _count_lines(read_only_bytes(text)) + text.endswith((b"\n", b"\r"))
+
+
+@kernel
+def _count_lines(text: UInt8s) -> int:
+    """Leaves out the last byte."""
+    count = 0
+    for at in range(len(text) - 1):
+        count += (text[at] == _FEED) | (text[at] == _RETURN) & (text[at + 1] != _FEED)
+    return count
 
 
 def in_order(tasks: Iterable[Callable[[], Result]]) -> Generator[Result, None, None]:

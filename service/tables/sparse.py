@@ -11,14 +11,15 @@ import pyarrow.compute as pc
 from engine.arrays import Float32s, Float64s, Int32s, Int64s, UInt8s
 from engine.jit import index, inline, kernel
 from service.tables.errors import CellError, LimitError, UnreadableFileError, quote
-from service.tables.numerals import BEYOND_FLOAT32, COMMA, DOUBTFUL_COMMA, NUMBER, parse_numeral, read_only_bytes
+from service.tables.numerals import BEYOND_FLOAT32, COMMA, CURRENCIES, DOUBTFUL_COMMA, NUMBER, PERCENT, parse_numeral
 from service.tables.source import Block, Source, count_lines, in_order
+from service.tables.spans import Spans, read_only_bytes
 from service.tables.stored import FEATURES, FIELDS, LABEL, QID, VALUES
 
 _LIBSVM, _FFM, _NAMED_FFM = range(3)
 _DONE, _BAD_LABEL, _BAD_TOKEN, _BAD_VALUE, _BIG_INDEX, _NAME = range(6)
 _FEED, _RETURN, _SPACE, _HASH, _COLON, _ZERO, _Q, _I, _D, _N, _A = b"\n\r #:0qidna"
-_UNFIT = BEYOND_FLOAT32 | COMMA | DOUBTFUL_COMMA
+_UNFIT = BEYOND_FLOAT32 | COMMA | DOUBTFUL_COMMA | PERCENT | sum(CURRENCIES)
 
 
 class NamedTokensError(UnreadableFileError):
@@ -45,22 +46,24 @@ def _read_block(block: Block, mode: int, max_index: int) -> pa.RecordBatch:
     text = read_only_bytes(block.text)
     max_rows, max_entries = block.n_lines + 1, int(np.count_nonzero(text == _COLON))
     parsed = _Parsed(
-        *(np.empty(max_rows, kind) for kind in (np.int32, np.float64, np.int64)),  # type: ignore[arg-type]
-        np.zeros(max_rows + 1, np.int32),
-        *(np.empty(max_entries, kind) for kind in (np.int32, np.int32, np.float32)),
+        line_starts=np.empty(max_rows, np.int32),
+        labels=np.empty(max_rows, np.float64),
+        qids=np.empty(max_rows, np.int64),
+        row_ends=np.zeros(max_rows + 1, np.int32),
+        fields=np.empty(max_entries, np.int32),
+        features=np.empty(max_entries, np.int32),
+        values=np.empty(max_entries, np.float32),
     )
     status, at, n_rows, rising = _parse(text, mode, max_index, parsed)
     if status != _DONE:
         raise _fault(block, status, at, mode, max_index)
     ends = parsed.row_ends[: n_rows + 1]
-    fields, features, values = (part[: ends[-1]] for part in (parsed.fields, parsed.features, parsed.values))
+    fields, features, values = parsed.fields[: ends[-1]], parsed.features[: ends[-1]], parsed.values[: ends[-1]]
     if mode == _LIBSVM and not rising:
         _refuse_repeats(block, parsed.line_starts, ends, features)
     lists = {FEATURES: pa.array(features), VALUES: pa.array(values)}
     if mode == _NAMED_FFM:
-        bounds = np.append(np.column_stack([fields, features]), np.int32(len(text)))
-        pieces = pa.StringArray.from_buffers(len(bounds) - 1, pa.py_buffer(bounds), pa.py_buffer(block.text))
-        lists[FEATURES] = pieces.take(np.arange(0, len(pieces), 2))
+        lists[FEATURES] = Spans(text, fields, features).to_arrow()
         lists[FIELDS] = pc.list_element(pc.split_pattern(lists[FEATURES], ":", max_splits=1), 0)
     elif mode == _FFM:
         lists[FIELDS] = pa.array(fields)

@@ -34,7 +34,7 @@ def iter_batches(path: Path, columns: Sequence[str] | None = None) -> Iterator[p
 
 def is_sparse(table: pa.Table | pa.RecordBatch) -> bool:
     position = table.schema.get_field_index(VALUES)
-    return position >= 0 and pa.types.is_list(table.schema.field(position).type)
+    return position >= 0 and bool(pa.types.is_list(table.schema.field(position).type))
 
 
 def preview(path: Path, rows: int) -> list[dict[str, Any]]:

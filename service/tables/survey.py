@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from engine.arrays import Int64s
 from service.tables import numerals
 from service.tables.cells import BOOLEAN_PAIRS, BOOLEAN_WORDS, INFINITIES, Cells, doubtful_date, doubtful_number
 from service.tables.dates import cast_iso, readings
@@ -33,7 +34,7 @@ class Reading(NamedTuple):
 
     def convert(self, cells: Cells) -> pa.Array:
         if self.type == "categorical":
-            return cells.trimmed if self.has_words else cells.present
+            return cells.categories(keep_missing_words=self.has_words)
         if self.type == "datetime":
             return cells.datetimes(self.date_order)
         if self.type == "boolean":
@@ -61,20 +62,20 @@ class Evidence:
             evidence._sort_words(*cells.words)
         return evidence
 
-    def _sort_words(self, words: pa.StringArray, counts: pa.Int64Array) -> None:
+    def _sort_words(self, words: pa.StringArray, counts: Int64s) -> None:
         first = words[:20].to_pylist()
         all_boolean = len(words) <= 20 and all(word.lower() in BOOLEAN_WORDS for word in first)
         self.booleans = dict.fromkeys(first) if all_boolean else None
         if all(readings(word) == (None, None) for word in first):
-            self.n_words, self._found["word"] = pc.sum(counts).as_py(), first[0]
+            self.n_words, self._found["word"] = int(counts.sum()), first[0]
             if all(map(_WITH_UNIT.fullmatch, first)) and len(first) > 5:
                 self._found["unit"] = first[0]
             if all(word.lower() in INFINITIES for word in first):
                 self.n_numbers, self.n_words = self.n_numbers + self.n_words, 0  # to be refused as numbers
         elif cast_iso(words) is not None:
-            self.n_dates, self._found["date"] = pc.sum(counts).as_py(), first[0]
+            self.n_dates, self._found["date"] = int(counts.sum()), first[0]
         else:
-            for word, count in zip(words.to_pylist(), counts.to_pylist(), strict=True):
+            for word, count in zip(words.to_pylist(), counts.tolist(), strict=True):
                 kind = _date_kind(word)
                 self._found.setdefault(kind, word)
                 self.n_words += count * (kind == "word")

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from service.errors import InvalidInputError
 from service.tables.cells import Cells
@@ -83,12 +82,12 @@ class _Survey:
             part = self._examine(first, None)
             if self._add(part):
                 self.guess = self._decide()[1]
-                fitted = self._write(writer, self._convert_if_fit(part.cells, self.guess))
+                fitted = self._write(writer, part._replace(arrays=self._convert_if_fit(part.cells, self.guess)))
                 break
         with closing(in_order(partial(self._examine, task, self.guess) for task in parts)) as examined:
             for part in examined:
                 if self._add(part):
-                    fitted = fitted and self._write(writer, part.arrays)
+                    fitted = fitted and self._write(writer, part)
         return fitted
 
     def conclude(self) -> tuple[Verdict, Plan]:
@@ -133,10 +132,16 @@ class _Survey:
             return [reading.convert(cells[position]) for position, reading in plan.items()]
         return None
 
-    def _write(self, writer: TableWriter, arrays: list[pa.Array] | None) -> bool:
-        if arrays is not None:
-            writer.write([self.names[position] for position in self.guess], arrays)
-        return arrays is not None
+    def _write(self, writer: TableWriter, part: _Part) -> bool:
+        if part.arrays is None:
+            return False
+        counted = {
+            stored: (part.cells[position].distinct.values, part.cells[position].distinct.counts)
+            for stored, (position, reading) in enumerate(self.guess.items())
+            if reading.type == "categorical" and reading.has_words
+        }
+        writer.write([self.names[position] for position in self.guess], part.arrays, counted)
+        return True
 
     def _add(self, part: _Part) -> bool:
         """Returns whether the part has rows."""
@@ -162,8 +167,8 @@ class _Survey:
         if self._options.skip_footer is not None or self._source.format not in ("csv", "xlsx"):
             return
         for cells in self._last:
-            word = (cells.text[-1].as_py()).strip()
-            if _TOTAL.fullmatch(word) and pc.equal(cells.trimmed, word).true_count == 1:
+            word = cells.text[-1].strip()
+            if _TOTAL.fullmatch(word) and cells.distinct.counts[cells.distinct.codes[-1]] == 1:
                 raise _totals_row(f"{cells.describe(len(cells.text) - 1)} seems to mark a row of totals")
 
     def refuse_unlabelled_totals(self, plan: Plan, columns: list[ColumnSummary], n_rows: int) -> None:

@@ -12,6 +12,7 @@ from service.tables.dates import first_outside_calendar
 from service.tables.errors import CellError, ColumnError, Place, cell_at, quote
 from service.tables.numerals import FLOAT32_LIMIT
 from service.tables.options import ColumnType
+from service.tables.spans import Spans
 from service.tables.stored import TIMESTAMP
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
@@ -30,7 +31,7 @@ def standardize(name: str, column: pa.Array, place: Place, missing: Sequence[str
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise ColumnError(f"Column {quote(name)} cannot be read: {quote(str(error))}. Convert or drop it.") from None
     if column.type == pa.string():
-        return tidy(blank_out(column, missing) if missing else column)
+        return tidy(blank_out(Spans.of(column), missing).to_arrow() if missing else column)
     if missing and column_type(column.type) == "numeric":
         declared = is_declared_missing(column.to_numpy(zero_copy_only=False), missing)
         column = pc.if_else(pa.array(declared), None, column)

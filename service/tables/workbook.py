@@ -56,12 +56,18 @@ def _read_sheet(source: Source) -> list[list[Any]]:
         content.seek(0)
         workbook = CalamineWorkbook.from_filelike(content)
         sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        chosen = None
         for sheet in sheets:
-            chosen = sheet.name == wanted if wanted else sheet.visible == SheetVisibleEnum.Visible
-            if chosen and (cells := workbook.get_sheet_by_name(sheet.name)).height > 1 - bool(wanted):
-                source.understood.sheet = sheet.name
-                source.understood.other_sheets = [other.name for other in sheets if other.name != sheet.name]
-                return cells.to_python(skip_empty_area=False)
+            if sheet.name == wanted if wanted else sheet.visible == SheetVisibleEnum.Visible:
+                cells = workbook.get_sheet_by_name(sheet.name)
+                if cells.height > 1 and (chosen is None or cells.width > 1):
+                    chosen = cells
+                if chosen is not None and chosen.width > 1:  # a single column may be only a cover sheet
+                    break
+        if chosen is not None:
+            source.understood.sheet = chosen.name
+            source.understood.other_sheets = [sheet.name for sheet in sheets if sheet.name != chosen.name]
+            return chosen.to_python(skip_empty_area=False)
     except _DAMAGE as error:
         raise UnreadableFileError(
             f"The file is not a readable xlsx workbook: {quote(str(error))}. Save it again."

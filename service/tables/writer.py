@@ -1,15 +1,19 @@
 """Writes row groups to the stored file, and takes each column's statistics on the way."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from engine.arrays import Int64s
 from service.tables.summary import ColumnSummary, Statistics
 from service.tables.typed import column_type
+
+Counted = tuple[pa.StringArray, Int64s]
+"""A column's values and how often each occurs, from a reader that knows them already."""
 
 _MAX_COUNTED = 1000
 _TOP = 5
@@ -24,7 +28,7 @@ class _Tally:
         self.total = 0.0
         self.counts: Counter[str] | None = Counter() if self.type == "categorical" else None
 
-    def add(self, column: pa.Array) -> None:
+    def add(self, column: pa.Array, counted: Counted | None) -> None:
         self.missing += column.null_count
         if column.null_count == len(column):
             return
@@ -36,11 +40,12 @@ class _Tally:
             self.low, self.high = (low, high) if self.low is None else (min(low, self.low), max(high, self.high))
             self.total += float(values.sum(dtype="float64")) if self.type == "numeric" else 0
         elif self.counts is not None:
-            counted = pc.value_counts(column)
-            if len(counted) <= _MAX_COUNTED + 1:
-                self.counts.update(dict(zip(counted.field(0).to_pylist(), counted.field(1).to_pylist(), strict=True)))
-                self.counts.pop(None, None)  # type: ignore[call-overload]
-            if max(len(counted) - 1, len(self.counts)) > _MAX_COUNTED:
+            values, counts = counted or pc.value_counts(column).flatten()
+            if len(values) <= _MAX_COUNTED + 1:
+                for value, count in zip(values.to_pylist(), counts.tolist(), strict=True):
+                    if value is not None:
+                        self.counts[value] += count
+            if max(len(values) - 1, len(self.counts)) > _MAX_COUNTED:
                 self.counts = None
 
     def summary(self, n_rows: int) -> ColumnSummary:
@@ -72,7 +77,9 @@ class TableWriter:
             if self._writer:
                 self._writer.close()
 
-    def write(self, names: Sequence[str], columns: Sequence[pa.Array]) -> None:
+    def write(
+        self, names: Sequence[str], columns: Sequence[pa.Array], counted: Mapping[int, Counted] | None = None
+    ) -> None:
         batch = pa.RecordBatch.from_arrays(columns, names)
         if not batch.num_rows:
             return
@@ -82,7 +89,7 @@ class TableWriter:
         self._writer.write_batch(batch)
         self.n_rows += batch.num_rows
         for position, tally in self._tallies.items():
-            tally.add(columns[position])
+            tally.add(columns[position], counted.get(position) if counted else None)
 
     def columns(self) -> list[ColumnSummary]:
         return [tally.summary(self.n_rows) for tally in self._tallies.values()]
