@@ -25,6 +25,5 @@ async def check_live() -> Liveness:
 @router.get("/ready", responses={503: {"model": Readiness, "description": "Still starting."}})
 async def check_ready(services: ServicesDep, response: Response) -> Readiness:
     """200 once no prediction and no job will wait for compilation."""
-    ready = services.is_ready()
-    response.status_code = 200 if ready else 503
-    return Readiness(ready=ready)
+    response.status_code = 200 if services.is_ready else 503
+    return Readiness(ready=services.is_ready)

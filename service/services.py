@@ -1,6 +1,7 @@
 """The long-lived parts of an API process, started and stopped together."""
 
 import gc
+import signal
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
@@ -36,20 +37,24 @@ class Services:
         self.jobs = JobQueue(database, self.datasets, self.models, settings)
         self.watcher = JobWatcher(self.jobs)
         self.supervisors = [Supervisor(self.jobs, files, settings) for _ in range(settings.workers)]
-        self.is_warm = False
+        self.is_warm = self.is_ready = False
         self._heavy_threads = CapacityLimiter(2 * settings.threads)
 
-    def is_ready(self) -> bool:
-        return self.is_warm and all(supervisor.warm.is_set() for supervisor in self.supervisors)
-
     def warm_up(self) -> None:
-        warm_readers()
-        warm_serving()
-        gc.freeze()  # the compiler leaves so many objects that one full collection would stall requests
-        self.is_warm = True
-        for supervisor in self.supervisors:
-            supervisor.warm.wait()
-        log.info("Ready")
+        """Compile, while the workers do the same. A server that can never become ready stops."""
+        try:
+            warm_readers()
+            warm_serving()
+            gc.freeze()  # the compiler leaves so many objects that one full collection would stall requests
+            self.is_warm = True
+            for supervisor in self.supervisors:
+                supervisor.first_start.result()
+        except Exception:
+            log.exception("The server cannot become ready")
+            signal.raise_signal(signal.SIGTERM)
+        else:
+            self.is_ready = True
+            log.info("Ready")
 
     async def offload(self, work: Callable[[], Result]) -> Result:
         """Do heavy work off the event loop, oldest first, on threads that quick requests do not depend on."""

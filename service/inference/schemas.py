@@ -27,7 +27,5 @@ class Prediction(BaseModel):
     model: str = Field(description="The version that answered.", examples=["houses@1"])
     predictions: list[Any] = Field(description="One entry per row.", examples=[[300.0]])
     classes: list[Class] = Field([], description="Of a classifier only.")
-    probabilities: list[list[float]] = Field(
-        [], description="Of a classifier only: per row, in the order of `classes`."
-    )
+    probabilities: list[list[float]] = Field([], description="Of a classifier: per row, in the order of `classes`.")
     warnings: list[str]

@@ -1,13 +1,14 @@
 """From the `params` that a client wrote to the ones that the engine is given."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from engine.errors import ParameterError
 from engine.params import TreeParams, parse_params
 from service.jobs.schemas import TrainRequest
 from service.problems import validated
+from service.tables.schema import FeatureSchema
 
 _JOB_FIELDS = {
     "n_estimators": "num_boost_round",
@@ -58,26 +59,26 @@ def inherit(base: TreeParams, given: Mapping[str, Any]) -> dict[str, Any]:
     return base.model_dump(exclude=overridden | _NEVER_INHERITED) | dict(given)
 
 
-def with_positions(params: TreeParams, features: Sequence[str]) -> TreeParams:
+def with_positions(params: TreeParams, schema: FeatureSchema) -> TreeParams:
     """The same parameters, with each constraint's column names turned into positions."""
-    positions = {name: position for position, name in enumerate(features)}
+    n_features = schema.n_features
 
     def locate(feature: int | str, parameter: str) -> int:
-        position = positions.get(feature, -1) if isinstance(feature, str) else feature
-        if not 0 <= position < len(features):
+        position = schema.position(feature) if isinstance(feature, str) else feature
+        if position is None or not 0 <= position < n_features:
             raise ParameterError(
                 f"`{parameter}` names {feature!r}, which is not a feature. "
-                f"Use a name such as {features[0]!r}, or a position from 0 to {len(features) - 1}."
+                f"Use a name such as {schema.feature(0).name!r}, or a position from 0 to {n_features - 1}."
             )
         return position
 
     directions = params.monotone_constraints
     if isinstance(directions, dict):
         by_position = {locate(name, "monotone_constraints"): direction for name, direction in directions.items()}
-        directions = [by_position.get(position, 0) for position in range(len(features))] if by_position else []
-    elif len(directions) > len(features):
-        raise ParameterError(f"`monotone_constraints` has {len(directions)} values for {len(features)} features.")
+        directions = [by_position.get(position, 0) for position in range(n_features)] if by_position else []
+    elif len(directions) > n_features:
+        raise ParameterError(f"`monotone_constraints` has {len(directions)} values for {n_features} features.")
     elif directions:
-        directions = directions + [0] * (len(features) - len(directions))
+        directions = directions + [0] * (n_features - len(directions))
     groups = [[locate(each, "interaction_constraints") for each in group] for group in params.interaction_constraints]
     return parse_params(params.model_dump() | {"monotone_constraints": directions, "interaction_constraints": groups})

@@ -55,7 +55,7 @@ def plan_training(request: TrainRequest, base: Stored | None, datasets: DatasetS
         )
         params = parse_params(request.params | filled)
         schema = _choose_features(request, roles, dataset, table)
-    with_positions(params, schema.names)
+    with_positions(params, schema)
     _check_combinations(request, roles, params, schema)
     labelled = Labelled(table, roles, classes, params)
 
@@ -168,8 +168,6 @@ def _check_combinations(request: TrainRequest, roles: Roles, params: TreeParams,
     task = make_objective(params).task
     if request.early_stopping_rounds and not request.validation:
         raise ParameterError('`early_stopping_rounds` needs rows to judge by. Add "validation": {"fraction": 0.2}.')
-    if task == "ranking" and roles.group is None:
-        raise ParameterError(f"`{params.objective}` ranks rows within groups. Set `group`, or give the file `qid`.")
     if roles.base_margin is not None and (task == "multiclass" or schema.sparse):
         raise ParameterError("`base_margin` suits neither several classes nor sparse data. Leave it out.")
 
@@ -182,6 +180,6 @@ def _choose_rounds(request: TrainRequest, params: TreeParams, base: Bundle | Non
     rounds = request.num_boost_round or base.model.n_rounds
     if not 0 < rounds <= base.model.n_rounds:
         raise ParameterError(
-            f"`base_model` has {base.model.n_rounds} rounds, so {rounds} cannot be updated. Leave out `num_boost_round`."
+            f"`base_model` has {base.model.n_rounds} rounds, too few to update {rounds}. Leave out `num_boost_round`."
         )
     return rounds

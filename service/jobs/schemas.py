@@ -102,8 +102,12 @@ class Report(BaseModel):
     error: Problem | None = None
 
 
-class Job(Report):
+class _Identity(BaseModel):
     id: str
     status: Status
     created_at: datetime
     request: dict[str, Any] = Field(description="As sent, with defaults filled in and references resolved.")
+
+
+class Job(Report, _Identity):
+    """A request, and what has come of it."""

@@ -8,6 +8,7 @@ import multiprocessing
 import socket
 import threading
 import time
+from concurrent.futures import Future
 from contextlib import suppress
 from multiprocessing.connection import wait
 
@@ -34,7 +35,7 @@ class Supervisor(threading.Thread):
         self._bell, self._clapper = socket.socketpair()
         self._clapper.setblocking(False)
         self._stopping = threading.Event()
-        self.warm = threading.Event()
+        self.first_start: Future[None] = Future()
         queue.listeners.append(self._hear)
 
     def stop(self) -> None:
@@ -61,11 +62,15 @@ class Supervisor(threading.Thread):
         try:
             while not (warm or self._stopping.is_set()):
                 warm = self._listen(_POLL_SECONDS) is not None
-            self.warm.set()
+            if warm and not self.first_start.done():
+                self.first_start.set_result(None)
             while not self._stopping.is_set():
                 self._take_turn()
         except _WorkerGoneError:
-            log.warning("Replacing a worker, because %s", self._end_worker())
+            cause = self._end_worker()
+            log.warning("Replacing a worker, because %s", cause)
+            if not self.first_start.done() and (self._process.exitcode or 0) > 0:  # a fault of its own, not a kill
+                self.first_start.set_exception(RuntimeError(f"A worker could not start: {cause}."))
             self._stopping.wait(0 if warm else _POLL_SECONDS)
         finally:
             self._end_worker()

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from engine.arrays import Bools
-from engine.data.matrix import MAX_CATEGORIES, Examples, SparseMatrix
+from engine.data.matrix import MAX_CATEGORIES, Examples
 from engine.params import TreeParams, parse_params
 from engine.training import History, Schedule, train
 from service.files import FileStore
@@ -41,7 +41,7 @@ def train_model(
         reporter.advance(done)
 
     outcome = train(
-        with_positions(params, layout.features.names),
+        with_positions(params, layout.features),
         examples,
         Schedule(report.progress.total, request.early_stopping_rounds, request.time_limit_seconds),
         validation=validation,
@@ -110,7 +110,7 @@ def _with_imported_categories(parts: list[Examples], schema: FeatureSchema) -> l
     counts = schema.category_counts
     for position in np.flatnonzero(np.array(schema.types) == "categorical"):
         for part in parts:
-            codes = None if isinstance(part.features, SparseMatrix) else part.features[:, position]
+            codes = part.features[:, position] if isinstance(part.features, np.ndarray) else None
             if codes is None or ((codes < 0) | (codes >= MAX_CATEGORIES)).any():
                 raise CellError(
                     f"The imported `base_model` cannot learn from these values of {quote(schema.names[position])}. "

@@ -22,12 +22,12 @@ _NICENESS = 10
 
 
 def work(settings: Settings, scratch: Path, supervisor: Connection) -> None:
-    os.nice(_NICENESS)  # before any thread starts: each inherits its creator's priority
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C reaches the whole group, and is the parent's to handle
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    warm_training()  # at full priority, or a busy machine would take minutes to be ready
+    os.nice(_NICENESS)  # before any pool of threads starts, as each inherits its creator's priority
     pa.set_cpu_count(settings.threads_per_job)
     files = FileStore(settings, scratch)
-    warm_training()
     supervisor.send(Update("queued", Report(progress=Progress(total=0))))
     while True:
         # None asks to stop, and may come when the work has just ended.

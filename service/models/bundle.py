@@ -55,7 +55,7 @@ class Bundle:
         n_classes = count_classes(model.objective)
         if not (
             layout.features.n_features == model.n_features
-            and len(set(layout.inputs.names)) == layout.inputs.n_features
+            and len({feature.name for feature in layout.inputs.features}) == len(layout.inputs.features)
             and len(layout.classes or ()) == len(set(map(str, layout.classes or ()))) == n_classes
         ):
             raise ModelFileError("The file's features or classes do not match its trees. Export it again.")
@@ -94,11 +94,11 @@ class Bundle:
 
     @cached_property
     def importance(self) -> Importance:
-        names, totals = self.layout.features.names, self.model.importance()
+        feature, totals = self.layout.features.feature, self.model.importance()
         used = np.flatnonzero(totals["count"])
         return Importance.model_validate(
             {
-                kind: {names[at]: float(amounts[at]) for at in used[np.argsort(-amounts[used], kind="stable")]}
+                kind: {feature(at).name: float(amounts[at]) for at in used[np.argsort(-amounts[used], kind="stable")]}
                 for kind, amounts in totals.items()
             }
         )

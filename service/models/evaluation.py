@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from engine.data.matrix import load
 from engine.objectives.registry import make_metrics
 from engine.params import parse_params
 from engine.threads import Team
@@ -25,10 +26,8 @@ def evaluate(
     params = bundle.model.params
     if request.eval_metric:
         params = parse_params(params.model_dump() | {"eval_metric": request.eval_metric})
-    if bundle.model.objective.task == "ranking" and roles.group is None:
-        raise InvalidInputError(f"{reference} ranks rows within groups. Set `group` to the column that tells them.")
     examples, warnings = read_examples(table, replace(bundle.layout, roles=roles), params)
     with Team(threads) as team:
-        margins = bundle.model.margins(examples.features, examples.base_margins, team)
+        margins = bundle.model.margins(load(examples.features), examples.base_margins, team)
         metrics = {metric.name: metric.score(margins, examples.targets, team) for metric in make_metrics(params)}
     return Evaluation(model=reference, dataset=dataset.id, rows=dataset.rows, metrics=metrics, warnings=warnings)

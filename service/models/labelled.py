@@ -26,13 +26,17 @@ class Labelled:
             require_column(table, name, role)
         self.labels = _read_labels(table[roles.label], classes)
         self.weights = None if roles.weight is None else encode_numbers(table[roles.weight], "weight")
+        if roles.base_margin is not None:
+            encode_numbers(table[roles.base_margin], "base_margin")  # only checked: it is encoded with the features
         self.groups = None if roles.group is None else _number_groups(table[roles.group])
         if self.weights is not None and self.groups is not None:
             _refuse_uneven_weights(self.weights, self.groups)
-        ungrouped = Targets(self.labels, self.weights)  # so that a refusal counts rows as the file does
-        make_objective(params).check(ungrouped)
+        # As one group, which needs no reordering, so that a refusal counts rows as the file does.
+        as_one_group = Targets(self.labels, None, np.array([0, len(table)]))
+        targets = Targets(self.labels, self.weights) if self.groups is None else as_one_group
+        make_objective(params).check(targets)
         for metric in make_metrics(params):
-            metric.check(ungrouped)
+            metric.check(targets)
 
     def examples(self, layout: Layout, inputs: Matrix, rows: Int64s | None = None) -> Examples:
         """Some or all rows of the encoded table, with each group's rows brought together."""
@@ -64,9 +68,7 @@ def require_column(table: pa.Table, name: str, field: str) -> None:
         columns = [column.name for column in table.schema if not pa.types.is_list(column.type)]
     if name not in columns:
         closest = get_close_matches(name[:100], columns, cutoff=0)
-        raise ColumnError(
-            f"The dataset has no column {quote(name)}. Set `{field}` to one such as {quote_some(closest)}."
-        )
+        raise ColumnError(f"The dataset has no column {quote(name)}. Set `{field}` to one like {quote_some(closest)}.")
 
 
 def is_number(column: pa.ChunkedArray) -> bool:

@@ -27,7 +27,7 @@ class Reference(NamedTuple):
         if not (found := _REFERENCE.fullmatch(text)):
             raise InvalidInputError(f"{text[:200]!r} is not a model reference. Write name, name@3 or name@alias.")
         name, version, alias = found.groups()
-        return cls(name, version and int(version), alias)
+        return cls(name, int(version) if version else None, alias)
 
 
 def _check(pattern: str, rule: str, text: str) -> str:

@@ -24,6 +24,8 @@ from service.tables.errors import LimitError
 
 router = make_router("/v1/models", "Models")
 
+_MOST_FEATURES_LISTED = 100_000  # one LIBSVM index can make millions
+
 Ref = Annotated[
     str,
     Path(
@@ -51,8 +53,11 @@ async def describe_model(ref: Ref, services: ServicesDep) -> ModelDescription:
 
     def describe() -> ModelDescription:
         schema = bundle.layout.features
-        features = [ModelFeature(name=name, type=kind) for name, kind in zip(schema.names, schema.types, strict=True)]
-        return ModelDescription(**dict(version), features=features, importance=bundle.importance)
+        listed = map(schema.feature, range(min(schema.n_features, _MOST_FEATURES_LISTED)))
+        features = [ModelFeature(name=feature.name, type=feature.type) for feature in listed]
+        return ModelDescription(
+            **dict(version), n_features=schema.n_features, features=features, importance=bundle.importance
+        )
 
     version = await to_thread.run_sync(services.models.get, ref)
     bundle = await services.catalog.load(version)

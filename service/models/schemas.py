@@ -69,7 +69,8 @@ class Importance(BaseModel):
 
 
 class ModelDescription(ModelVersion):
-    features: list[ModelFeature] = Field(description="In the order that rows sent as arrays must follow.")
+    n_features: int
+    features: list[ModelFeature] = Field(description="In the order of a row sent as an array; the first 100,000.")
     importance: Importance
 
 

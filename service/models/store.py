@@ -33,7 +33,9 @@ class ModelStore:
     def add(self, connection: Connection, name: str, file: str, summary: ModelSummary) -> ModelVersion:
         """Give a stored file the name's next number."""
         counting = upsert(connection, model_names).values(name=name, last_version=1)
-        counting = counting.on_conflict_do_update(["name"], set_={"last_version": model_names.c.last_version + 1})
+        counting = counting.on_conflict_do_update(
+            index_elements=["name"], set_={"last_version": model_names.c.last_version + 1}
+        )
         version = connection.execute(counting.returning(model_names.c.last_version)).scalar_one()
         row = insert(versions).values(
             name=name, version=version, file=file, created_at=time.time(), summary=summary.model_dump()
@@ -60,7 +62,8 @@ class ModelStore:
             with self.changing() as connection:
                 row = _find(connection, Reference(name, version))
                 pointing = upsert(connection, aliases).values(name=name, alias=alias, file=row.file)
-                connection.execute(pointing.on_conflict_do_update(["name", "alias"], set_={"file": row.file}))
+                moving = pointing.on_conflict_do_update(index_elements=["name", "alias"], set_={"file": row.file})
+                connection.execute(moving)
                 return _as_version(connection, row)
         except IntegrityError:
             raise NotFoundError(f"{name}@{version} has just been deleted.") from None
