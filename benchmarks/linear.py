@@ -25,7 +25,7 @@ from engine.threads import SOLO, Team
 
 ROUNDS = 20
 SLACK = 1.0001
-"""The loss to reach is this many times XGBoost's after `ROUNDS` rounds. Each library is timed until it gets there."""
+"""The loss to reach is this many times XGBoost's best in `ROUNDS` rounds. Each library is timed until it gets there."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def run(repeats: int, threads: int, only: str) -> Iterator[list[str]]:
             continue
         losses = {library: _losses(library, case, problem, threads) for library in _LIBRARIES}
         turns = [{library: _clock(library, case, problem, threads) for library in _LIBRARIES} for _ in range(repeats)]
-        goal, ours = SLACK * losses["XGBoost"][-1][0], 0.0
+        goal, ours = SLACK * min(losses["XGBoost"])[0], 0.0
         for library, curve in losses.items():
             last = next((done for done, (loss, _) in enumerate(curve) if loss <= goal), ROUNDS - 1)
             times = np.median([turn[library] for turn in turns], axis=0)

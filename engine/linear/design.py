@@ -18,6 +18,7 @@ FULL, SPARSE, INDICATOR = range(3)
 """Kinds of column: a value for every row; values with their rows; only the rows, where the value is 1."""
 
 ENTRIES_PER_THREAD = 200_000
+_COLUMN_COST = 8  # starting on a column takes as long as this many entries
 _TILE = 256
 
 
@@ -65,7 +66,7 @@ def build_design(
     design = Design(columns.values, listed, kinds, starts, lengths, ones, zeros)
 
     statistics = np.empty((3, len(kinds)))
-    blocks = deal_terms(design, np.arange(len(kinds)), count_threads(design, team))
+    blocks = deal_terms(design, np.arange(len(kinds)), count_threads(count_work(design), team))
     team.map(lambda block: _measure(design, block, rows.weights, float(rows.total_weight), statistics), blocks)
     means, deviations, peaks = statistics
     full = kinds == FULL
@@ -75,15 +76,20 @@ def build_design(
     return design, means, deviations
 
 
-def count_threads(design: Design, team: Team) -> int:
-    return max(1, min(team.size, int(design.lengths.sum()) // ENTRIES_PER_THREAD))
+def count_work(design: Design) -> int:
+    """The cost of one pass over every column, in entries."""
+    return int(design.lengths.sum()) + _COLUMN_COST * len(design.lengths)
+
+
+def count_threads(work: int, team: Team) -> int:
+    return max(1, min(team.size, work // ENTRIES_PER_THREAD))
 
 
 def deal_terms(design: Design, terms: Int64s, members: int) -> list[Int64s]:
     """`terms` cut into `members` runs of about equal work."""
     if members == 1:
         return [terms]
-    work = np.cumsum(design.lengths[terms] + 16)  # starting on a column costs as much as some entries
+    work = np.cumsum(design.lengths[terms] + _COLUMN_COST)
     return np.split(terms, np.searchsorted(work, work[-1] * np.arange(1, members) // members, side="right"))
 
 

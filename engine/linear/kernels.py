@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engine.arrays import Float32s, Float64s, Int64s
-from engine.jit import index, inline, kernel, subroutine
+from engine.jit import index, inline, kernel
 from engine.linear.design import FULL, SPARSE, Design
 from engine.objectives.lanes import LANES, magnitude, total, where_positive
 from engine.simd import load, splat
@@ -69,7 +69,7 @@ def _standardise(value: Any, scale: Any, shift: Any) -> Any:
     return where_positive(magnitude(value), value, _ZERO) * scale - shift
 
 
-@subroutine
+@inline
 def sum_column(design: Design, term: int, first: int, last: int, residuals: Residuals) -> Sums:
     """Over the column's entries from `first` up to `last`."""
     gradients, hessians, _ = residuals
@@ -129,7 +129,7 @@ def take_step(design: Design, term: int, sums: Sums, totals: Float64s, rule: Rul
     return step
 
 
-@subroutine
+@inline
 def update_gradients(design: Design, term: int, first: int, last: int, step: float, residuals: Residuals) -> None:
     gradients, hessians, _ = residuals
     kind, start = design.kinds[term], design.starts[term]

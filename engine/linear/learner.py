@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,11 @@ from engine.data.matrix import Examples, RowSource, load
 from engine.errors import DivergedError, ParameterError
 from engine.learning import Scores
 from engine.linear.coord_descent import coord_descent
-from engine.linear.design import build_design, column_major, count_threads, deal_terms
+from engine.linear.design import build_design, column_major, count_threads, count_work, deal_terms
 from engine.linear.kernels import BIAS, Rule, propose, start_round
 from engine.linear.model import LinearModel, locate_terms
 from engine.linear.params import LinearParams
-from engine.linear.safeguard import safe_share
+from engine.linear.safeguard import added_penalty, safe_share
 from engine.linear.selectors import check_effort, select_terms
 from engine.linear.shotgun import shotgun
 from engine.objectives.base import Metric, Objective
@@ -60,10 +61,13 @@ class LinearLearner:
         self._validation = validation and (load(validation.features), validation)
         rows = rows_of(examples.targets)
         self._design, means, deviations = build_design(self._features, counts, rows, params.center, team)
-        check_effort(params, len(means), int(self._design.lengths.sum() + len(means)) * objective.n_outputs)
+        is_idle = (self._design.lengths == 0) & ~base.weights.any(axis=1)  # most terms, in a hashed vocabulary
+        self._terms = np.flatnonzero(~is_idle | is_idle.all())
+        work = count_work(self._design) * objective.n_outputs
+        check_effort(params, len(self._terms), work)
         l1, l2 = params.reg_alpha * rows.total_weight, params.reg_lambda * rows.total_weight
         self._rule = Rule(float(params.eta), l1, l2, params.center)
-        self._threads = count_threads(self._design, team)
+        self._threads = count_threads(work, team)
         self._has_converged = False
 
         self._kept = replace(base, params=params, means=means, deviations=deviations)
@@ -84,7 +88,8 @@ class LinearLearner:
         if not share:
             raise DivergedError("The linear model's steps overflow. Lower `eta`, raise `lambda`, or rescale the label.")
         if share < 1:
-            weights, biases = _between(old.weights, new.weights, share), _between(old.biases, new.biases, share)
+            weights = old.weights + share * (new.weights - old.weights)
+            biases = old.biases + share * (new.biases - old.biases)
             state = self._state_of(replace(new, weights=weights, biases=biases))
         elif self._params.tolerance:
             moved = max(np.abs(new.weights - old.weights).max(), np.abs(new.biases - old.biases).max())
@@ -138,11 +143,11 @@ class LinearLearner:
         design, rule, residuals = self._design, self._rule, start_round(self._now.gradients[output], self._rule.eta)
 
         def urgency() -> Float64s:
-            distances, runs = np.empty(len(weights)), deal_terms(design, np.arange(len(weights)), members)
+            distances, runs = np.empty(len(weights)), deal_terms(design, self._terms, members)
             team.map(lambda terms: propose(design, terms, residuals, rule, weights, distances), runs)
-            return distances * self._now.model.deviations if rule.center else distances
+            return distances[self._terms] * (self._now.model.deviations[self._terms] if rule.center else 1)
 
-        for terms in select_terms(self._params, len(weights), self._now.model.n_rounds, urgency):
+        for terms in select_terms(self._params, self._terms, self._now.model.n_rounds, urgency):
             UPDATERS[self._params.updater](design, terms, residuals, rule, weights, team, members)
         return float(residuals.totals[BIAS])
 
@@ -157,17 +162,8 @@ class LinearLearner:
                 return (end if share else start).gradients
             return self._gradients_at(start.margins + np.float32(share) * move, start.model.n_rounds)
 
-        def penalty_at(share: float) -> float:
-            if not (self._rule.l1 or self._rule.l2):
-                return 0.0
-            weights = _between(start.model.weights, end.model.weights, share)
-            return float(self._rule.l1 * np.abs(weights).sum() + self._rule.l2 / 2 * np.square(weights).sum())
-
-        return safe_share(start.margins, move, gradients_at, penalty_at)
-
-
-def _between(old: Float64s, new: Float64s, share: float) -> Float64s:
-    return new if share == 1 else old + share * (new - old)
+        penalty = partial(added_penalty, self._rule, start.model.weights.ravel(), end.model.weights.ravel())
+        return safe_share(start.margins, move, gradients_at, penalty)
 
 
 def _untrained(params: LinearParams, category_counts: Int32s, intercepts: Float32s) -> LinearModel:

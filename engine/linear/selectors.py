@@ -13,20 +13,20 @@ MAX_GREEDY_VISITS = 10**11
 
 
 def select_terms(
-    params: LinearParams, n_terms: int, round_number: int, urgency: Callable[[], Float64s]
+    params: LinearParams, terms: Int64s, round_number: int, urgency: Callable[[], Float64s]
 ) -> Iterator[Int64s]:
-    """Runs of terms, each to be stepped before the next is chosen. `urgency` rates every term as things then stand."""
-    terms, selector = np.arange(n_terms), params.feature_selector
+    """Runs of `terms`, each to be stepped before the next is chosen. `urgency` rates them as things then stand."""
+    selector = params.feature_selector
     if selector == "cyclic":
         yield terms
     elif selector == "greedy":
         for _ in terms[: params.top_k or None]:
-            yield urgency().argmax(axis=0, keepdims=True)
+            yield terms[[urgency().argmax()]]
     elif selector == "thrifty":
-        yield np.argsort(-urgency(), kind="stable")[: params.top_k or None]
+        yield terms[np.argsort(-urgency(), kind="stable")[: params.top_k or None]]
     else:
         draws = uniform(derive_key(params.seed, Stream.COLUMNS, round_number), terms)
-        yield np.argsort(draws, kind="stable") if selector == "shuffle" else (draws * n_terms).astype(np.int64)
+        yield terms[np.argsort(draws) if selector == "shuffle" else (draws * len(terms)).astype(np.int64)]
 
 
 def check_effort(params: LinearParams, n_terms: int, visits_per_pass: int) -> None:
