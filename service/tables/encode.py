@@ -169,7 +169,7 @@ class Encoder:
             counts = np.bincount(indices)
             self._unseen[feature.name].update({distinct[entry]: int(counts[entry]) for entry in unseen})
             codes[unseen] = -1 if self.schema.imported else np.nan
-        return codes.take(indices)  # type: ignore[no-any-return]
+        return codes.take(indices)
 
     def _sparse_table(self, table: pa.Table | pa.RecordBatch) -> Matrix:
         schema = self.schema

@@ -59,7 +59,7 @@ def _read_sheet(source: Source) -> list[list[Any]]:
         chosen = None
         for sheet in sheets:
             if sheet.name == wanted if wanted else sheet.visible == SheetVisibleEnum.Visible:
-                cells = workbook.get_sheet_by_name(sheet.name)
+                cells = workbook.get_sheet_by_name(sheet.name, load_merged_cells=False)
                 if cells.height > 1 and (chosen is None or cells.width > 1):
                     chosen = cells
                 if chosen is not None and chosen.width > 1:  # a single column may be only a cover sheet
