@@ -115,7 +115,7 @@ def _check_numbers(model: TreeModel) -> None:
     is_numeric_split = (forest.left != LEAF) & (np.diff(forest.category_starts) == 0)
     for name, numbers in {
         "an intercept": model.intercepts,
-        "a threshold": forest.thresholds[is_numeric_split],
+        "a threshold": forest.thresholds[is_numeric_split & (forest.thresholds != np.inf)],  # present or missing
         "a leaf value": forest.values,
         "a weight": forest.weights,
         "a gain": forest.gains,

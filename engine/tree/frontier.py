@@ -42,7 +42,7 @@ def plant_root(
 @subroutine
 def plan_batch(growth: Growth, histograms: Histograms, rules: Rules, penalties: Penalties) -> None:
     """Once the last jobs are searched, fill `batch` with the nodes to partition next. None means the tree is done."""
-    status, nodes, batch = growth.status[0], growth.nodes, growth.batch
+    status, nodes = growth.status[0], growth.nodes
     for job in growth.jobs[: status.n_jobs]:
         for number in (job.built, job.derived):
             if number != NONE and (nodes[number].column == NONE or nodes[number].gain < rules.least_gain):
@@ -55,24 +55,25 @@ def plan_batch(growth: Growth, histograms: Histograms, rules: Rules, penalties: 
         while status.n_waiting and status.n_leaves < rules.max_leaves and nodes[growth.waiting[0]].left != NONE:
             _accept(growth, _pop(growth), rules)
         # Reaching far down the queue would mostly expand nodes that the limit then leaves out.
-        count = min(len(batch), status.n_waiting, (rules.max_leaves - status.n_leaves + 3) // 4)
-        status.out_of_nodes = status.n_nodes + 2 * count > len(nodes)
-        if not count or status.out_of_nodes:
+        n_waiting = status.n_waiting
+        reach = min(n_waiting, (rules.max_leaves - status.n_leaves + 2) // 3)
+        status.out_of_nodes = status.n_nodes + 2 * reach > len(nodes)
+        if not reach or status.out_of_nodes:
             return
-        for position in range(count):
-            batch[position] = _pop(growth)
-        for number in batch[:count]:
+        while status.n_batch < len(growth.batch) and n_waiting - status.n_waiting < reach:
+            number = _pop(growth)
+            growth.waiting[status.n_waiting] = number  # set aside just past the end of the heap
             node = nodes[number]
             if node.left == NONE:
                 _expand(growth, number, rules, penalties)
-                if node.partitioned:
-                    batch[status.n_batch] = number
-                    status.n_batch += 1
-                else:
+                growth.batch[status.n_batch] = number
+                status.n_batch += node.partitioned
+                if not node.partitioned:
                     free_slot(histograms, status, node)
             if rules.max_leaves == NO_LIMIT:
                 node.priority = np.inf
-            _push(growth, number)
+        while status.n_waiting < n_waiting:
+            _push(growth, growth.waiting[status.n_waiting])
 
 
 @subroutine

@@ -23,7 +23,7 @@ _tally_largest, _route_batch, _settle_rows = map(kernel, (tally_largest, route_b
 
 
 class PagedGrower(StepwiseGrower):
-    """Keeps eight bytes a row. Gradients are rounded again on each visit to a page, which costs less than keeping them."""
+    """Keeps eight bytes a row. To save memory, gradients are rounded again on each visit to a page."""
 
     def __init__(self, plot: Plot, pages: list[Page], team: Team, members: int) -> None:
         self.plot, self._pages, self._team, self._members = plot, pages, team, members

@@ -128,7 +128,7 @@ def allocate_scratch(layout: Layout) -> Scratch:
         piece_cells=aligned_zeros(2 * layout.stripes["n_cells"].max(initial=0), np.int64),
         offsets=aligned_zeros(2 * STRIPE_BYTES, np.int64).reshape(2, -1),
         sums=aligned_zeros(4 * n_codes, np.int64),
-        scores=aligned_zeros(2 * n_codes, np.float64),
+        gains=aligned_zeros(2 * n_codes, np.float64),
         keys=aligned_zeros(3 * n_codes, np.int64).reshape(3, -1),
         chosen=aligned_zeros(n_codes, np.uint16),
         sides=aligned_zeros(n_codes, np.uint8),

@@ -12,7 +12,7 @@ from engine.tree.forest import LEAF, Forest
 from engine.tree.sorting import sort_keys
 from engine.tree.state import TREE_NODE, Crop, Growth
 
-_LARGEST = np.finfo(np.float32).max
+_LOWEST = np.finfo(np.float32).min
 
 
 class GrownTree(NamedTuple):
@@ -52,7 +52,7 @@ def harvest(growth: Growth, layout: Layout, rate: float, keys: Int64s, crop: Cro
         elif 0 < node.first_right_bin < column.n_bins:
             out.threshold = layout.edges[column.first_edge + node.first_right_bin]
         else:  # present against missing: no value, however far from those seen, may cross over
-            out.threshold = _LARGEST if node.first_right_bin else -_LARGEST
+            out.threshold = np.inf if node.first_right_bin else _LOWEST
     crop.sizes[0], crop.sizes[1] = n_nodes, n_categories
 
 

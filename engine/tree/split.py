@@ -13,7 +13,7 @@ from engine.tree.gain import Penalties, free_pair_score, node_score, node_weight
 from engine.tree.sorting import sort_keys, sort_smallest
 from engine.tree.state import NONE
 
-_FEASIBLE = 1e-300  # the least score of a candidate with enough weight on both sides; the others score 0
+_FEASIBLE = 1e-300  # the least gain of a candidate with enough weight on both sides; the others get 0
 _CODE_MASK = 0xFFFF
 
 
@@ -25,13 +25,13 @@ def weight_of(gradient: int, hessian: int, bounds: Record, status: Record, penal
 
 @subroutine
 def _best_candidate(
-    sums: Int64s, count: int, direction: int, node: Record, status: Record, penalties: Penalties, scores: Float64s
+    sums: Int64s, count: int, direction: int, node: Record, status: Record, penalties: Penalties, gains: Float64s
 ) -> float:
-    """Score each candidate and return the highest score. With a `direction`, the other side must lie that way."""
+    """Note each candidate's gain and return the highest. With a `direction`, the other side must lie that way."""
     gradient, hessian, lower, upper = node.gradient, node.hessian, node.lower, node.upper
     gradient_unit, hessian_unit, least = status.gradient_unit, status.hessian_unit, status.least_hessian
-    # Scores are not negative, so their bits order as they do, and an integer maximum can be vectorised.
-    highest = 0
+    # Gains are not negative, so their bits order as they do, and an integer maximum can be vectorised.
+    highest, unsplit = 0, node.score
     for candidate in range(count):
         near_gradient, near_hessian = sums[index(2 * candidate)], sums[index(2 * candidate + 1)]
         feasible = (near_hessian >= least) & (hessian - near_hessian >= least)
@@ -41,19 +41,20 @@ def _best_candidate(
             near = node_weight(near_g, near_h, lower, upper, penalties)
             far = node_weight(far_g, far_h, lower, upper, penalties)
             score = node_score(near_g, near_h, near, penalties) + node_score(far_g, far_h, far, penalties)
-            score = score if direction * (far - near) >= 0 else 0.0
+            score = score if direction * (far - near) >= 0 else unsplit
         else:
             score = free_pair_score(near_g, near_h, far_g, far_h, penalties)
-        score = (score if score > _FEASIBLE else _FEASIBLE) if feasible else 0.0
-        scores[candidate] = score
-        highest = max(highest, np.float64(score).view(np.int64))
+        gain = score - unsplit
+        gain = (gain if gain > _FEASIBLE else _FEASIBLE) if feasible else 0.0
+        gains[candidate] = gain
+        highest = max(highest, np.float64(gain).view(np.int64))
     return np.int64(highest).view(np.float64)
 
 
 @inline
-def _first_with(scores: Float64s, score: float) -> int:
+def _first_with(gains: Float64s, gain: float) -> int:
     candidate = 0
-    while scores[index(candidate)] != score:
+    while gains[index(candidate)] != gain:
         candidate += 1
     return candidate
 
@@ -83,7 +84,7 @@ def search_numeric(
     status: Record,
     penalties: Penalties,
     sums: Int64s,
-    scores: Float64s,
+    gains: Float64s,
     best: Record,
 ) -> bool:
     """Try each cut with missing values on the right, then on the left. Returns whether the column stays live."""
@@ -97,11 +98,11 @@ def search_numeric(
         if default_left:
             _accumulate(cells, n_bins - 1, -1, n_bins, sums)
         towards = -direction if default_left else direction
-        score = _best_candidate(sums, n_bins, towards, node, status, penalties, scores)
-        live |= score > 0
-        if score > _FEASIBLE and beats(score - node.score, number, best, columns):
-            candidate = _first_with(scores, score)
-            _keep(sums, candidate, not default_left, score - node.score, number, node, best)
+        gain = _best_candidate(sums, n_bins, towards, node, status, penalties, gains)
+        live |= gain > 0
+        if beats(gain, number, best, columns):
+            candidate = _first_with(gains, gain)
+            _keep(sums, candidate, not default_left, gain, number, node, best)
             best.default_left, best.n_categories = default_left, 0
             best.first_right_bin = n_bins - 1 - candidate if default_left else candidate + 1
     return live
@@ -118,7 +119,7 @@ def search_categorical(
     status: Record,
     penalties: Penalties,
     sums: Int64s,
-    scores: Float64s,
+    gains: Float64s,
     keys: Int64s,
     chosen: UInt16s,
     best: Record,
@@ -139,10 +140,10 @@ def search_categorical(
             for candidate in range(most):
                 running = running + load(cells, 2 * keys[1, candidate], 2)
                 store(sums, 2 * candidate, running)
-        score = _best_candidate(sums, 2 * n_codes if one_hot else most, 0, node, status, penalties, scores)
-        if score > _FEASIBLE and beats(score - node.score, number, best, columns):
-            candidate = _first_with(scores, score)
-            _keep(sums, candidate, False, score - node.score, number, node, best)
+        gain = _best_candidate(sums, 2 * n_codes if one_hot else most, 0, node, status, penalties, gains)
+        if beats(gain, number, best, columns):
+            candidate = _first_with(gains, gain)
+            _keep(sums, candidate, False, gain, number, node, best)
             best.first_right_bin = n_codes
             best.default_left = not (one_hot and candidate % 2)
             best.n_categories = 1 if one_hot else candidate + 1

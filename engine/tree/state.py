@@ -146,7 +146,7 @@ class Scratch(NamedTuple):
     piece_cells: Int64s
     offsets: Int64s  # (2, stripe columns)
     sums: Int64s  # running sums, side by side
-    scores: Float64s
+    gains: Float64s
     keys: Int64s  # (3, most categories + 1) for sorting
     chosen: UInt16s  # the best set of categories
     sides: UInt8s  # by code: whether it goes right

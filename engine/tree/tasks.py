@@ -130,7 +130,7 @@ def search_stripe(
     if job.derived != NONE and nodes[job.derived].searchable and len(live):
         built = histograms.cells[nodes[job.built].slot, 2 * stripe.first_cell :]
         combine(SUBTRACT, stripe, columns, live, built, histograms.cells[job.live_slot, 2 * stripe.first_cell :])
-    best, sums, scores = scratch.best[0], scratch.sums, scratch.scores
+    best, sums, gains = scratch.best[0], scratch.sums, scratch.gains
     for number in (job.built, job.derived):  # in this order: the derived node overwrites the list being read
         if number == NONE or not nodes[number].searchable:
             continue
@@ -144,10 +144,10 @@ def search_stripe(
                 one_hot, most = columns[column].n_bins < rules.max_cat_to_onehot, rules.max_cat_threshold
                 keys, chosen = scratch.keys, scratch.chosen
                 search_categorical(
-                    cells, columns, column, one_hot, most, node, status, penalties, sums, scores, keys, chosen, best
+                    cells, columns, column, one_hot, most, node, status, penalties, sums, gains, keys, chosen, best
                 )
             elif not search_numeric(
-                cells, columns, column, rules.directions[column], node, status, penalties, sums, scores, best
+                cells, columns, column, rules.directions[column], node, status, penalties, sums, gains, best
             ):
                 continue
             histograms.live[node.slot, stripe.first_column + n_live] = column
