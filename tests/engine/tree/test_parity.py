@@ -70,10 +70,11 @@ def test_parameters(settings, objective, kind):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("objective", ["reg:squarederror", "binary:logistic", "multi:softprob"])
 def test_enough_rows_for_packed_gradients(objective, kind):
-    depth = 3 if kind == "categorical" else 6  # deep sets of many categories bring gains within float32's rounding
-    assert_matches(
-        make_examples(kind, 12_000, objective), objective=objective, max_depth=depth, **OBJECTIVES[objective]
-    )
+    examples = make_examples(kind, 12_000, objective)
+    if kind == "categorical":  # among 700 weights, two are soon closer than 19 bits can tell
+        examples = replace(examples, category_counts=examples.category_counts * [1, 1, 0, 0, 0, 0, 0, 0])
+        examples.features[:, 3] %= 200
+    assert_matches(examples, objective=objective, **OBJECTIVES[objective])
 
 
 @pytest.mark.parametrize("kind", ["dense", "missing", "sparse"])
