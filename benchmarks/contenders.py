@@ -33,7 +33,7 @@ def targets_of(part: Part) -> Targets:
 
 
 def fit_boostyard(problem: Problem, params: dict[str, Any], rounds: int, threads: int) -> Any:
-    from engine.params import parse_params
+    from engine.learners import parse_params
     from engine.training import Schedule, train
 
     examples = Examples(as_matrix(problem.train.features), targets_of(problem.train), problem.category_counts)

@@ -80,8 +80,8 @@ def _problem(name: str) -> Problem:
 
 
 def _loss(name: str, margins: Float32s) -> str:
+    from engine.learners import parse_params
     from engine.objectives.registry import make_metrics
-    from engine.params import parse_params
     from engine.threads import SOLO
 
     [metric] = make_metrics(parse_params(CASES[name].params))

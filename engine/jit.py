@@ -38,17 +38,25 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
+def as_int64(number: Any) -> int:
+    """In kernels `int` keeps a narrow or unsigned type, which arithmetic would then overflow or turn into a float."""
+    return int(number)
+
+
 def index(position: Any) -> int:
     """An array index known not to be negative, which spares numba's wrap-around test in hot loops."""
     return int(position)
 
 
-@numba.extending.overload(index, jit_options={"forceinline": True, "_nrt": False})  # type: ignore[untyped-decorator]
-def _compile_index(position: Any) -> Callable[[Any], Any]:
-    def to_unsigned(position: Any) -> Any:
-        return numba.uint64(position)
+def _compile_as_cast(function: Callable[[Any], int], dtype: Any) -> None:
+    numba.extending.type_callable(function)(lambda _context: lambda _number: dtype)
+    numba.extending.lower_builtin(function, numba.types.Any)(
+        lambda context, builder, signature, arguments: context.cast(builder, arguments[0], signature.args[0], dtype)
+    )
 
-    return to_unsigned
+
+_compile_as_cast(as_int64, numba.int64)
+_compile_as_cast(index, numba.uint64)
 
 
 @cache

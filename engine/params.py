@@ -6,10 +6,9 @@ from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from engine.arrays import Int8s
-from engine.errors import ParameterError
 
 GROWER = "grow_quantile_histmaker"
 MAX_OUTPUTS = 1000
@@ -45,6 +44,7 @@ class CommonParams(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, serialize_by_alias=True)
 
+    booster: str = _declare("gbtree", "The learner.")
     objective: str = _declare("reg:squarederror", "The loss. A job that names none takes it from the label.")
     eval_metric: Annotated[list[str], BeforeValidator(_as_list)] = _declare(
         [], "Metrics to report; the last decides early stopping. Empty means the objective's own."
@@ -79,17 +79,22 @@ class CommonParams(BaseModel):
             return 0.7 if self.objective == "count:poisson" else 0.0
         return self.max_delta_step
 
+    @classmethod
+    def spellings(cls) -> dict[str, str]:
+        """From every name that a parameter goes by to its usual one."""
+        return {
+            str(spelling): field.serialization_alias or name
+            for name, field in cls.model_fields.items()
+            for spelling in getattr(field.validation_alias, "choices", [name])
+        }
+
     @model_validator(mode="before")
     @classmethod
     def _check_names(cls, given: Any) -> Any:
         """Refuse unknown keys and conflicting aliases. A null, which XGBoost's wrappers write, means the default."""
         if not isinstance(given, Mapping):
             return given
-        usual = {
-            str(spelling): field.serialization_alias or name
-            for name, field in cls.model_fields.items()
-            for spelling in getattr(field.validation_alias, "choices", [name])
-        }
+        usual = cls.spellings()
         spelt: dict[str, str] = {}
         for key, value in given.items():
             if value is None:
@@ -152,7 +157,7 @@ class TreeParams(CommonParams):
     def directions(self, n_features: int) -> Int8s:
         """Each feature's monotone constraint. Column names must have been turned into positions by now."""
         directions = np.zeros(n_features, np.int8)
-        directions[: len(self.monotone_constraints)] = self.monotone_constraints
+        directions[: len(self.monotone_constraints)] = list(self.monotone_constraints)
         return directions
 
     @model_validator(mode="after")
@@ -163,13 +168,3 @@ class TreeParams(CommonParams):
         elif self.updater[0] != GROWER or GROWER in self.updater[1:]:
             raise ValueError(f'`updater` must name "{GROWER}" once, first, unless `process_type` is "update".')
         return self
-
-
-def parse_params(given: Mapping[str, Any]) -> TreeParams:
-    try:
-        return TreeParams.model_validate(given)
-    except ValidationError as failure:
-        error = failure.errors()[0]
-        if not error["loc"]:
-            raise ParameterError(str(error["ctx"]["error"])) from None
-        raise ParameterError(f"`{error['loc'][0]}` cannot be {error['input']!r}. {error['msg']}.") from None

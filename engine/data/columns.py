@@ -30,10 +30,11 @@ def by_column(matrix: Matrix) -> Columns:
         lengths = np.bincount(matrix.features, minlength=n_features)
         starts = lengths.cumsum() - lengths
         values, rows = np.empty(len(matrix.values), np.float32), np.empty(len(matrix.values), np.uint32)
-        _transpose(*(_read_only(array) for array in matrix[:3]), starts.copy(), values, rows)
+        row_starts, features, entries = map(_read_only, (matrix.row_starts, matrix.features, matrix.values))
+        _transpose(row_starts, features, entries, starts.copy(), values, rows)
         return Columns(_read_only(values), starts, lengths, 1, rows, n_rows, True)
-    order, gap, step = ("F", n_rows, 1) if matrix.flags.f_contiguous else ("C", 1, n_features)
-    values = _read_only(matrix.ravel(order))
+    gap, step = (n_rows, 1) if matrix.flags.f_contiguous else (1, n_features)
+    values = _read_only(matrix.ravel("A"))
     starts, lengths = np.arange(n_features) * gap, np.full(n_features, n_rows)
     return Columns(values, starts, lengths, step, np.empty(0, np.uint32), n_rows, False)
 

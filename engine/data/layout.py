@@ -47,7 +47,7 @@ class Layout(NamedTuple):
         return int(self.stripes["n_cells"].sum())
 
     def stored(self, storage: int) -> Records:
-        return self.columns[self.columns["storage"] == storage]
+        return self.columns.compress(self.columns["storage"] == storage)
 
 
 def plan_layout(cuts: Cuts, shares_stored: np.ndarray) -> Layout:

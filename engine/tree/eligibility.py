@@ -1,5 +1,7 @@
 """Which columns a tree, a level and a node may split on."""
 
+import numpy as np
+
 from engine.arrays import Bools, Int32s, Records
 from engine.hashing import mix, uniform
 from engine.jit import inline, subroutine
@@ -12,13 +14,13 @@ def _quota(size: int, share: float) -> int:
 
 
 @inline
-def _is_drawn(key: int, column: int, wanted: int, remaining: int) -> bool:
+def _is_drawn(key: np.uint64, column: int, wanted: int, remaining: int) -> bool:
     """Going through a list in order, this draws exactly `wanted` of it, each subset as likely as any other."""
     return uniform(key, column) * remaining < wanted  # type: ignore[no-any-return]
 
 
 @subroutine
-def draw_tree_columns(key: int, share: float, stripes: Records, live: Int32s, live_counts: Int32s) -> None:
+def draw_tree_columns(key: np.uint64, share: float, stripes: Records, live: Int32s, live_counts: Int32s) -> None:
     wanted = _quota(len(live), share)
     for number, stripe in enumerate(stripes):
         count = 0

@@ -21,7 +21,7 @@ from engine.tree.state import NO_LIMIT, NONE, Growth, Histograms, Rules
 @subroutine
 def plant_root(
     tallies: Int64s,
-    key: int,
+    key: np.uint64,
     growth: Growth,
     histograms: Histograms,
     stripes: Records,

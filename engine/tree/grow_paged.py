@@ -19,7 +19,7 @@ from engine.tree.quantise import quantise_wide, tally_largest, try_packing
 from engine.tree.state import Growth, Histograms, Rules, Scratch, Shards
 from engine.tree.tasks import build_piece, search_stripe
 
-_tally_largest, _route_batch, _settle_rows = map(kernel, (tally_largest, route_batch, settle_rows))
+_tally_largest, _route_batch, _settle_rows = kernel(tally_largest), kernel(route_batch), kernel(settle_rows)
 
 
 class PagedGrower(StepwiseGrower):

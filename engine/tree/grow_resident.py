@@ -48,11 +48,27 @@ class ResidentGrower(Grower):
         plot, members = self.plot, len(self._scratches)
         if self._shards.runs.shape[1] != plot.capacity:
             self._shards = self._shards._replace(runs=np.zeros((2 * members, plot.capacity, 2), np.int64))
-        tree = plot.rules, plot.penalties, plot.growth, plot.histograms, plot.locks, plot.crop
-        rows = gradients.ravel(), margins, self._matrix, self._shards
-        return self._team.run(
-            lambda shard: _grow_tree(shard, key, rate, *rows, *tree, self._counters, self._scratches[shard]), members
-        )[0]
+
+        def grow_on(shard: int) -> int:
+            return _grow_tree(
+                shard,
+                key,
+                rate,
+                gradients.ravel(),
+                margins,
+                self._matrix,
+                self._shards,
+                plot.rules,
+                plot.penalties,
+                plot.growth,
+                plot.histograms,
+                plot.locks,
+                plot.crop,
+                self._counters,
+                self._scratches[shard],
+            )
+
+        return self._team.run(grow_on, members)[0]
 
 
 @kernel

@@ -73,4 +73,5 @@ def _choose_units(tallies: Int64s, penalties: Penalties, status: Records) -> Non
     choose_units(tallies, penalties, status[0])
 
 
-_plant_root, _plan_jobs, _plan_batch, _harvest = map(kernel, (plant_root, plan_jobs, plan_batch, harvest))
+_plant_root, _plan_jobs = kernel(plant_root), kernel(plan_jobs)
+_plan_batch, _harvest = kernel(plan_batch), kernel(harvest)

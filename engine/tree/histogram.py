@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from engine.arrays import Int32s, Int64s, Record, Records, UInt8s, UInt16s, UInt32s
 from engine.data.binning import RowBins
 from engine.data.layout import NARROW, SPARSE, STRIPE_BYTES
-from engine.jit import index, inline, subroutine
+from engine.jit import as_int64, index, inline, subroutine
 from engine.simd import load, pair, prefetch, store
 from engine.tree.quantise import PACKED_ROWS, unpack
 
@@ -91,11 +89,11 @@ def _add_packed(
     codes: UInt8s, step: int, words: int, order: UInt32s, n_rows: int, quantised: Int64s, packed_cells: Int64s
 ) -> None:
     for position in range(n_rows):
-        coming = np.int64(order[index(position + LOOK_AHEAD)])
+        coming = as_int64(order[index(position + LOOK_AHEAD)])
         prefetch(codes, coming * step)
         prefetch(codes, coming * step + step - 1)
         prefetch(quantised, coming)
-        row = np.int64(order[index(position)])
+        row = as_int64(order[index(position)])
         word = quantised[index(row)]
         # Constant bounds let the compiler unroll both loops, with every cell offset in the instruction itself.
         for group in range(STRIPE_BYTES // 4):
@@ -133,13 +131,13 @@ def _add_dense(
     cells: Int64s,
 ) -> None:
     for position in range(n_rows):
-        coming = np.int64(order[index(position + LOOK_AHEAD)])
+        coming = as_int64(order[index(position + LOOK_AHEAD)])
         prefetch(codes, coming * step)
         prefetch(quantised, coming if packed else 2 * coming)
-        row = np.int64(order[index(position)])
+        row = as_int64(order[index(position)])
         sums = _pair_of(quantised, packed, row)
         for column in range(len(places)):
-            cell = firsts[column] + 2 * np.int64(codes[index(row * step + places[column])])
+            cell = firsts[column] + 2 * as_int64(codes[index(row * step + places[column])])
             store(cells, cell, load(cells, cell, 2) + sums)
 
 
@@ -150,8 +148,8 @@ def _add_sparse(
     for position in range(n_rows):
         prefetch(starts, order[index(position + LOOK_AHEAD)])
         prefetch(entries, starts[order[index(position + LOOK_AHEAD // 3)]])
-        row = np.int64(order[index(position)])
+        row = as_int64(order[index(position)])
         sums = _pair_of(quantised, packed, row)
         for entry in range(starts[index(row)], starts[index(row + 1)]):
-            cell = 2 * np.int64(entries[index(entry)])
+            cell = 2 * as_int64(entries[index(entry)])
             store(cells, cell, load(cells, cell, 2) + sums)

@@ -1,11 +1,9 @@
 """Keeping a shard's rows grouped by node."""
 
-import numpy as np
-
 from engine.arrays import Float32s, Int32s, Int64s, Record, UInt8s, UInt16s, UInt32s
 from engine.data.binning import BinnedMatrix, ColumnBins
 from engine.data.layout import NARROW, WIDE
-from engine.jit import index, inline, subroutine
+from engine.jit import as_int64, index, inline, subroutine
 from engine.tree.state import Crop, Growth, Shards
 
 
@@ -67,7 +65,7 @@ def settle_rows(
                 growth.categories[number],
                 crop.nodes[leaf].left,
             )
-            _split_node(matrix.by_column, shards, shard, number, node, column, categories, sides, np.int64(left))
+            _split_node(matrix.by_column, shards, shard, number, node, column, categories, sides, as_int64(left))
         elif not node.accepted and (number == 0 or growth.nodes[node.parent].partitioned):
             for strand in range(shard, len(shards.runs), len(shards.tallies)):
                 for row in shards.order[shards.runs[strand, number, 0] : shards.runs[strand, number, 1]]:
@@ -122,7 +120,7 @@ def _route(codes: UInt8s | UInt16s, sides: UInt8s, rows: UInt32s, spare: UInt32s
     n_right = 0
     for position in range(len(rows)):
         row = rows[position]
-        goes_right = np.int64(sides[codes[row]])
+        goes_right = as_int64(sides[codes[row]])
         rows[index(position - n_right)] = spare[index(n_right)] = row
         n_right += goes_right
     _copy(spare, rows[len(rows) - n_right :])

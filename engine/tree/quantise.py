@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from engine.arrays import Float32s, Int64s, Record
-from engine.jit import index, inline, subroutine
+from engine.jit import as_int64, index, inline, subroutine
 from engine.tree.gain import Penalties
 
 PACKED_BITS = 19
@@ -78,13 +78,13 @@ def try_packing(gradients: Float32s, tallies: Int64s, tally: Int64s, packed: Int
     gradient_total = hessian_total = coarse_counts = used = 0
     for row in range(len(packed)):
         gradient, hessian = gradients[index(2 * row)] * gradient_scale, gradients[index(2 * row + 1)] * hessian_scale
-        whole_gradient, whole_hessian = np.int64(np.int32(np.rint(gradient))), np.int64(np.int32(np.rint(hessian)))
+        whole_gradient, whole_hessian = as_int64(np.int32(np.rint(gradient))), as_int64(np.int32(np.rint(hessian)))
         packed[row] = (whole_gradient << 32) + whole_hessian
         gradient_total += whole_gradient
         hessian_total += whole_hessian
-        coarse_counts += np.int64((gradient != 0) & (abs(gradient) < coarse)) << 32
-        coarse_counts += np.int64((hessian != 0) & (abs(hessian) < coarse))
-        used += np.int64(hessian != 0)
+        coarse_counts += as_int64((gradient != 0) & (abs(gradient) < coarse)) << 32
+        coarse_counts += as_int64((hessian != 0) & (abs(hessian) < coarse))
+        used += as_int64(hessian != 0)
     tally[TOTAL + GRADIENT], tally[TOTAL + HESSIAN], tally[USED] = gradient_total, hessian_total, used
     tally[COARSE + GRADIENT], tally[COARSE + HESSIAN] = coarse_counts >> 32, coarse_counts & 0xFFFFFFFF
 
@@ -108,8 +108,8 @@ def quantise_wide(gradients: Float32s, status: Record, tally: Int64s, pairs: Int
     gradient_scale, hessian_scale = 1 / status.gradient_unit, 1 / status.hessian_unit
     gradient_total = hessian_total = 0
     for row in range(len(pairs) // 2):
-        gradient = np.int64(np.rint(gradients[index(2 * row)] * gradient_scale))
-        hessian = np.int64(np.rint(gradients[index(2 * row + 1)] * hessian_scale))
+        gradient = as_int64(np.rint(gradients[index(2 * row)] * gradient_scale))
+        hessian = as_int64(np.rint(gradients[index(2 * row + 1)] * hessian_scale))
         pairs[index(2 * row)], pairs[index(2 * row + 1)] = gradient, hessian
         gradient_total += gradient
         hessian_total += hessian
@@ -119,5 +119,5 @@ def quantise_wide(gradients: Float32s, status: Record, tally: Int64s, pairs: Int
 @inline
 def unpack(word: int) -> tuple[int, int]:
     """The gradient and hessian in a packed word, or in a sum of them."""
-    hessian = np.int64(np.int32(word))
+    hessian = as_int64(np.int32(word))
     return (word - hessian) >> 32, hessian

@@ -13,7 +13,7 @@ def refresh(
 ) -> Forest:
     """The refresh updater. `leaves` is each row's node, and `gradients` is (n_rows, 2)."""
     left, n_nodes = tree.left.copy(), len(tree.left)
-    totals, covers = (_sum_upwards(left, np.bincount(leaves, part, n_nodes)) for part in gradients.T)
+    totals, covers = (_sum_upwards(left, np.bincount(leaves, part, n_nodes).astype(float)) for part in gradients.T)
     weights, scores = np.empty(n_nodes), np.empty(n_nodes)
     _weigh(totals, covers, penalties, weights)
     _keep_order(tree, covers, directions, weights)

@@ -7,7 +7,7 @@ lowest feature wins, and within a feature the first candidate tried.
 import numpy as np
 
 from engine.arrays import Float64s, Int64s, Record, Records, UInt16s
-from engine.jit import index, inline, subroutine
+from engine.jit import as_int64, index, inline, subroutine
 from engine.simd import load, pair, store
 from engine.tree.gain import Penalties, free_pair_score, node_score, node_weight
 from engine.tree.sorting import sort_keys, sort_smallest
@@ -47,7 +47,7 @@ def _best_candidate(
         gain = score - unsplit
         gain = (gain if gain > _FEASIBLE else _FEASIBLE) if feasible else 0.0
         gains[candidate] = gain
-        highest = max(highest, np.float64(gain).view(np.int64))
+        highest = max(highest, as_int64(np.float64(gain).view(np.int64)))
     return np.int64(highest).view(np.float64)
 
 
