@@ -28,8 +28,12 @@ class Model(Protocol):
     @property
     def objective(self) -> Objective: ...
 
+    @property
+    def row_cost(self) -> int:
+        """Roughly what one row takes to score, in steps such as reading a feature or walking a tree."""
+
     def margins(self, features: Matrix, base_margins: Float32s | None = ..., team: Team = ...) -> Float32s:
-        """(n_outputs, n_rows). A row gets the same bits alone or in a batch."""
+        """(n_outputs, n_rows). A row gets the same bits alone or in a batch. There may be no rows."""
 
     def contributions(self, features: Matrix, base_margins: Float32s | None = ..., team: Team = ...) -> Float32s:
         """(n_rows, n_outputs, n_features + 1), the bias last. They sum to the margin."""

@@ -7,19 +7,14 @@ from dataclasses import dataclass
 
 from engine.data.matrix import Examples
 from engine.errors import LabelError, ParameterError
-from engine.ffm.learner import FfmLearner
-from engine.learning import Scores
-from engine.linear.learner import LinearLearner
+from engine.learners import LEARNERS, check_continuable
+from engine.learning import Model, Scores
 from engine.objectives.base import Metric
 from engine.objectives.registry import make_metrics, make_objective
-from engine.params import TreeParams
+from engine.params import CommonParams
 from engine.threads import Team
-from engine.tree.learner import TreeLearner
-from engine.tree.model import TreeModel
 
 History = dict[str, dict[str, list[float]]]
-
-LEARNERS = {"gbtree": TreeLearner, "gblinear": LinearLearner, "ffm": FfmLearner}
 
 
 @dataclass(frozen=True)
@@ -31,28 +26,30 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Outcome:
-    model: TreeModel
+    model: Model
     history: History  # a value per round with validation; without, only the last round's
     scores: Scores  # of the model as returned
     rounds_run: int
     best_round: int  # counts this run's rounds from 1; the model ends there
     timed_out: bool
-    nodes_pruned: int
+    facts: dict[str, int]  # whatever else the learner reports, such as `nodes_pruned`
 
 
 def train(
-    params: TreeParams,
+    params: CommonParams,
     examples: Examples,
     schedule: Schedule,
     *,
     validation: Examples | None = None,
-    base_model: TreeModel | None = None,
+    base_model: Model | None = None,
     threads: int = 1,
     on_round: Callable[[int, History], None] = lambda _round, _history: None,
 ) -> Outcome:
     """Train a model. `on_round` hears of each finished round, counted from 1, and may raise to abandon the run."""
     if schedule.early_stopping_rounds and validation is None:
         raise ParameterError("Early stopping needs rows to judge by. Set `validation`.")
+    if base_model is not None:
+        check_continuable(base_model, params.booster)
     deadline = time.monotonic() + (schedule.time_limit_seconds or math.inf)
     picks_best = validation is not None and bool(schedule.early_stopping_rounds or schedule.time_limit_seconds)
     objective, metrics = make_objective(params), make_metrics(params)
@@ -61,7 +58,7 @@ def train(
             check(part.targets)
 
     with Team(min(threads, params.nthread) if params.nthread > 0 else threads) as team:
-        learner = LEARNERS[params.booster](params, objective, examples, validation, base_model, team)
+        learner = LEARNERS[params.booster].learner(params, objective, examples, validation, base_model, team)
         history: History = {}
         best_round = rounds_run = 0
         best_loss = math.inf
@@ -94,7 +91,7 @@ def train(
         rounds_run=rounds_run,
         best_round=best_round,
         timed_out=rounds_run < schedule.rounds and not stalled,
-        nodes_pruned=learner.facts().get("nodes_pruned", 0),
+        facts=learner.facts(),
     )
 
 

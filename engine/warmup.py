@@ -3,8 +3,8 @@
 import numpy as np
 
 from engine.data.matrix import Examples, SparseMatrix, Targets
+from engine.learners import parse_params
 from engine.objectives.warmup import warm_objectives, warm_transforms
-from engine.params import parse_params
 from engine.training import Schedule, train
 from engine.tree.predict_warmup import warm_prediction
 

@@ -9,13 +9,16 @@ from numpy.typing import DTypeLike, NDArray
 from engine.arrays import Int64s
 from engine.data.matrix import MAX_CATEGORIES
 from engine.errors import ModelFileError, ParameterError
+from engine.learners import parse_params
 from engine.objectives.registry import make_objective
-from engine.params import TreeParams, parse_params
+from engine.params import CommonParams, TreeParams
 from engine.tree.forest import EMPTY_FOREST, LEAF, Forest
 from engine.tree.model import TreeModel
 
 MAX_FEATURES = 2**24 + 1
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+
+Arrays = dict[str, NDArray[Any]]
 
 
 def damaged(fault: str) -> ModelFileError:
@@ -33,7 +36,7 @@ def check_width(n_features: int, max_features: int) -> None:
         raise ModelFileError(f"The model has {n_features:,} features, and must have from 1 to {max_features:,}.")
 
 
-def usable_params(given: Mapping[str, Any]) -> tuple[TreeParams, int]:
+def usable_params(given: Mapping[str, Any]) -> tuple[CommonParams, int]:
     """A file's parameters, and the number of outputs that they imply."""
     try:
         params = parse_params(given)
@@ -50,9 +53,9 @@ def checked_model(
     """The model with these parts, or a ModelFileError. Call `usable_params` and `check_width` first."""
     model = TreeModel(params, n_features, intercepts, forest, round_starts)
     n_outputs = model.objective.n_outputs
-    _check_vector("intercepts", intercepts, np.float32, n_outputs)
+    check_vector("intercepts", intercepts, np.float32, n_outputs)
     _check_layout(forest)
-    _check_vector("round_starts", round_starts, np.int64, round_starts.size)
+    check_vector("round_starts", round_starts, np.int64, round_starts.size)
     _check_offsets("round_starts", round_starts, forest.n_trees, least_step=0)
     _check_links(forest)
     _check_categories(forest)
@@ -62,7 +65,7 @@ def checked_model(
     return model
 
 
-def _check_vector(name: str, array: NDArray[Any], dtype: DTypeLike, length: int) -> None:
+def check_vector(name: str, array: NDArray[Any], dtype: DTypeLike, length: int) -> None:
     require(array.dtype == dtype and array.shape == (length,), f"`{name}` must hold {length} of {np.dtype(dtype)}")
 
 
@@ -83,7 +86,7 @@ def _check_layout(forest: Forest) -> None:
         "categories": n_categories,
     }
     for name, array, empty in zip(Forest._fields, forest, EMPTY_FOREST, strict=True):
-        _check_vector(name, array, empty.dtype, lengths.get(name, n_nodes))
+        check_vector(name, array, empty.dtype, lengths.get(name, n_nodes))
     require(max(n_nodes, n_categories) < 2**29, "it has too many nodes or categories")
     _check_offsets("tree_starts", forest.tree_starts, n_nodes, least_step=1)
     _check_offsets("category_starts", forest.category_starts, n_categories, least_step=0)

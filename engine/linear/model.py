@@ -40,6 +40,10 @@ class LinearModel:
     def n_features(self) -> int:
         return len(self.category_counts)
 
+    @property
+    def row_cost(self) -> int:
+        return self.n_features * (1 + len(self.biases) // 8)
+
     @cached_property
     def objective(self) -> Objective:
         return make_objective(self.params)

@@ -90,6 +90,8 @@ class TreeLearner:
         self._n_kept = len(self._rounds)
 
     def facts(self) -> dict[str, int]:
+        if "prune" not in self._params.updater:
+            return {}
         return {"nodes_pruned": sum(done.nodes_pruned for done in self._rounds[: self._n_kept])}
 
     def model(self) -> TreeModel:

@@ -29,6 +29,10 @@ class TreeModel:
     def n_rounds(self) -> int:
         return len(self.round_starts) - 1
 
+    @property
+    def row_cost(self) -> int:
+        return self.n_features + self.forest.n_trees
+
     @cached_property
     def objective(self) -> Objective:
         return make_objective(self.params)

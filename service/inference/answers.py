@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from engine.arrays import Float32s
 from engine.data.matrix import Matrix
+from engine.learning import Model
 from engine.threads import Team
-from service.errors import TooLargeError
+from engine.tree.model import TreeModel
+from service.errors import InvalidInputError, TooLargeError
 from service.inference.schemas import Output
 from service.models.bundle import Bundle
 
@@ -53,7 +55,7 @@ class Answers(NamedTuple):
         if self.output == "leaf":
             yield from (f"tree_{tree}" for tree in range(self.values.shape[1]))
             return
-        n_outputs = len(self.bundle.model.intercepts)
+        n_outputs = self.bundle.model.objective.n_outputs
         for suffix in [f"_{output}" for output in range(n_outputs)] if n_outputs > 1 else [""]:
             if self.output == "contributions":
                 yield from (f"contribution{suffix}_{name}" for name in self.bundle.layout.features.names)
@@ -74,12 +76,21 @@ def answer(bundle: Bundle, inputs: Matrix, output: Output, team: Team, first_row
     elif output == "margin":
         values = _rows_first(margins)
     elif output == "leaf":
-        values = model.leaves(features, team)
+        values = _trees(model).leaves(features, team)
     else:
         values = model.contributions(features, base_margins, team)
         values = np.ascontiguousarray(values if len(margins) > 1 else values[:, 0])
     probabilities = model.objective.probabilities(margins)
     return Answers(bundle, output, values, None if probabilities is None else _rows_first(probabilities))
+
+
+def _trees(model: Model) -> TreeModel:
+    if not isinstance(model, TreeModel):
+        raise InvalidInputError(
+            f"Only trees have leaves, and this is a `{model.params.booster}` model. "
+            "Set `output` to prediction, margin or contributions."
+        )
+    return model
 
 
 def _rows_first(values: Float32s) -> Float32s:
@@ -89,8 +100,8 @@ def _rows_first(values: Float32s) -> Float32s:
 def values_per_row(bundle: Bundle, output: Output) -> int:
     model = bundle.model
     if output == "leaf":
-        return model.forest.n_trees + len(model.intercepts)
-    return len(model.intercepts) * (model.n_features + 1 if output == "contributions" else 1)
+        return _trees(model).forest.n_trees + model.objective.n_outputs
+    return model.objective.n_outputs * (model.n_features + 1 if output == "contributions" else 1)
 
 
 def check_table_width(bundle: Bundle, output: Output) -> None:

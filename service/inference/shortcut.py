@@ -22,7 +22,7 @@ from service.tables.rows import encode_rows
 _PATH = re.compile(r"/v1/models/([^/]+)/predict")
 _JSON_TYPES = {None, JSON.encode(), f"{JSON}; charset=utf-8".encode(), CURL_DEFAULT_TYPE.encode()}
 _MAX_BODY_BYTES = 64 << 10
-_MAX_INLINE_STEPS = 50_000  # rows times trees and features: about a millisecond
+_MAX_INLINE_STEPS = 50_000  # rows times the model's `row_cost`: about a millisecond
 
 
 class PredictShortcut:
@@ -55,7 +55,7 @@ class PredictShortcut:
             media_type = negotiate(headers.get(b"accept", b"").decode("latin-1"))
             wanted = Wanted(version.model, bundle, scoring.output, media_type, services.settings.max_reply_values)
             schema, absent_is_missing = bundle.layout.inputs, scoring.absent == "missing"
-            steps = len(rows) * (bundle.model.forest.n_trees + bundle.model.n_features)
+            steps = len(rows) * bundle.model.row_cost
             if steps <= _MAX_INLINE_STEPS and scoring.output != "contributions" and services.is_warm:
                 body, reply_headers = wanted.reply(encode_rows(schema, rows, absent_is_missing))
             else:

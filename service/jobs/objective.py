@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from engine.errors import LabelError
-from engine.params import MAX_OUTPUTS, TreeParams
+from engine.params import MAX_OUTPUTS, CommonParams
 from service.models.labelled import is_number
 from service.tables.errors import quote_some
 from service.tables.labels import Class, sorted_classes
@@ -16,7 +16,7 @@ _GLIMPSE = 4 * MAX_OUTPUTS
 
 
 def choose_objective(
-    params: TreeParams, label: pa.ChunkedArray, has_groups: bool
+    params: CommonParams, label: pa.ChunkedArray, has_groups: bool
 ) -> tuple[dict[str, Any], list[Class] | None, list[str]]:
     """The parameters to fill in, the classes of a classifier, and warnings."""
     objective = params.objective if "objective" in params.model_fields_set else None

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from engine.errors import ParameterError
-from engine.params import TreeParams, parse_params
+from engine.learners import parse_params
+from engine.params import CommonParams, TreeParams
 from service.jobs.schemas import TrainRequest
 from service.problems import validated
 from service.tables.schema import FeatureSchema
@@ -27,7 +28,8 @@ _IDLE_VALUES: dict[str, tuple[Any, ...]] = {
     "use_label_encoder": (False, True),
 }
 # These say how one job ran, not what the model is.
-_NEVER_INHERITED = {"process_type", "updater", "refresh_leaf", "nthread", "device"}
+_NEVER_INHERITED = {"nthread", "device"}
+_NEVER_INHERITED_BY_TREES = {"process_type", "updater", "refresh_leaf"}
 
 
 def lift_wrapper_keys(request: TrainRequest) -> TrainRequest:
@@ -47,7 +49,7 @@ def lift_wrapper_keys(request: TrainRequest) -> TrainRequest:
     return validated(TrainRequest, fields | {"params": params})
 
 
-def inherit(base: TreeParams, given: Mapping[str, Any]) -> dict[str, Any]:
+def inherit(base: CommonParams, given: Mapping[str, Any]) -> dict[str, Any]:
     """A base model's parameters, less those that are given under any spelling, and then the given ones."""
     overridden = {
         name
@@ -56,11 +58,15 @@ def inherit(base: TreeParams, given: Mapping[str, Any]) -> dict[str, Any]:
     }
     if given.get("objective", base.objective) != base.objective:
         overridden.add("eval_metric")
+    if isinstance(base, TreeParams):
+        overridden |= _NEVER_INHERITED_BY_TREES
     return base.model_dump(exclude=overridden | _NEVER_INHERITED) | dict(given)
 
 
-def with_positions(params: TreeParams, schema: FeatureSchema) -> TreeParams:
+def with_positions(params: CommonParams, schema: FeatureSchema) -> CommonParams:
     """The same parameters, with each constraint's column names turned into positions."""
+    if not isinstance(params, TreeParams):
+        return params
     n_features = schema.n_features
 
     def locate(feature: int | str, parameter: str) -> int:

@@ -6,8 +6,9 @@ from typing import Any
 import pyarrow as pa
 
 from engine.errors import EngineError, ParameterError
+from engine.learners import check_continuable, parse_params
 from engine.objectives.registry import make_objective
-from engine.params import TreeParams, parse_params
+from engine.params import CommonParams, TreeParams
 from service.datasets.schemas import Dataset
 from service.datasets.store import DatasetStore
 from service.errors import InvalidInputError, NotFoundError
@@ -150,8 +151,9 @@ def _refuse_roles_as_features(roles: Roles, features: Sequence[str]) -> None:
             raise ColumnError(f"The column {quote(name)} cannot be both a feature and the `{role}`. Change one.")
 
 
-def _continue_params(request: TrainRequest, base: Bundle) -> TreeParams:
+def _continue_params(request: TrainRequest, base: Bundle) -> CommonParams:
     before = base.model.params
+    check_continuable(base.model, request.params.get("booster", before.booster))
     params = parse_params(inherit(before, request.params))
     objective, original = make_objective(params), base.model.objective
     if (objective.task, objective.n_outputs) != (original.task, original.n_outputs):
@@ -164,7 +166,7 @@ def _continue_params(request: TrainRequest, base: Bundle) -> TreeParams:
     return params
 
 
-def _check_combinations(request: TrainRequest, roles: Roles, params: TreeParams, schema: FeatureSchema) -> None:
+def _check_combinations(request: TrainRequest, roles: Roles, params: CommonParams, schema: FeatureSchema) -> None:
     task = make_objective(params).task
     if request.early_stopping_rounds and not request.validation:
         raise ParameterError('`early_stopping_rounds` needs rows to judge by. Add "validation": {"fraction": 0.2}.')
@@ -172,8 +174,8 @@ def _check_combinations(request: TrainRequest, roles: Roles, params: TreeParams,
         raise ParameterError("`base_margin` suits neither several classes nor sparse data. Leave it out.")
 
 
-def _choose_rounds(request: TrainRequest, params: TreeParams, base: Bundle | None) -> int:
-    if params.process_type != "update":
+def _choose_rounds(request: TrainRequest, params: CommonParams, base: Bundle | None) -> int:
+    if not isinstance(params, TreeParams) or params.process_type != "update":
         return request.num_boost_round or DEFAULT_ROUNDS
     if base is None:
         raise ParameterError('`process_type` "update" reworks the trees of a stored model. Set `base_model`.')

@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from engine.arrays import Bools
 from engine.data.matrix import MAX_CATEGORIES, Examples
-from engine.params import TreeParams, parse_params
+from engine.learners import parse_params
+from engine.params import CommonParams
 from engine.training import History, Schedule, train
 from service.files import FileStore
 from service.jobs.attempt import Attempt, Reporter
@@ -52,7 +53,7 @@ def train_model(
     reporter.lap("train")
     report.best_round = outcome.best_round
     report.metrics = {part: dict(scores) for part, scores in outcome.scores.items()}
-    report.nodes_pruned = outcome.nodes_pruned if "prune" in params.updater else None
+    report.nodes_pruned = outcome.facts.get("nodes_pruned")
     if outcome.timed_out:
         reporter.warn([f"The time limit ended training after {outcome.rounds_run} of {report.progress.total} rounds."])
     bundle = Bundle(outcome.model, layout, report.metrics)
@@ -63,7 +64,7 @@ def train_model(
 def _prepare(
     request: TrainRequest,
     attempt: Attempt,
-    params: TreeParams,
+    params: CommonParams,
     base: Bundle | None,
     files: FileStore,
     reporter: Reporter,

@@ -12,8 +12,8 @@ from engine.errors import ModelFileError
 from engine.formats.native import dump_model, is_native, load_model
 from engine.formats.xgboost_export import export_xgboost
 from engine.formats.xgboost_import import import_xgboost
+from engine.learning import Model
 from engine.objectives.base import Objective
-from engine.tree.model import TreeModel
 from service.models.layout import Layout
 from service.models.schemas import Importance, ModelSummary, Roles, Scores
 from service.tables.labels import Class
@@ -35,7 +35,7 @@ def count_classes(objective: Objective) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
-    model: TreeModel
+    model: Model
     layout: Layout
     metrics: Scores
 
@@ -58,7 +58,7 @@ class Bundle:
             and len({feature.name for feature in layout.inputs.features}) == len(layout.inputs.features)
             and len(layout.classes or ()) == len(set(map(str, layout.classes or ()))) == n_classes
         ):
-            raise ModelFileError("The file's features or classes do not match its trees. Export it again.")
+            raise ModelFileError("The file's features or classes do not match its model. Export it again.")
         return cls(model, layout, metadata.metrics)
 
     @classmethod
@@ -95,7 +95,7 @@ class Bundle:
     @cached_property
     def importance(self) -> Importance:
         feature, totals = self.layout.features.feature, self.model.importance()
-        used = np.flatnonzero(totals["count"])
+        used = np.flatnonzero(np.any(list(totals.values()), axis=0))
         return Importance.model_validate(
             {
                 kind: {feature(at).name: float(amounts[at]) for at in used[np.argsort(-amounts[used], kind="stable")]}

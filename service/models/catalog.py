@@ -10,6 +10,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 from anyio import to_thread
 
 from service.errors import NotFoundError
@@ -62,7 +63,7 @@ class Catalog:
         except FileNotFoundError:
             raise NotFoundError(f"The file of {version.model} has been deleted.") from None
         bundle = Bundle.load(data)
-        _ = bundle.model.predictor  # built here, off the event loop
+        bundle.model.margins(np.empty((0, bundle.model.n_features), np.float32))  # prepares it, off the event loop
         return bundle, len(data)
 
     async def _once(self, key: Hashable, work: Callable[[], Result]) -> Result:

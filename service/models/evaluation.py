@@ -5,8 +5,8 @@ from dataclasses import replace
 import pyarrow as pa
 
 from engine.data.matrix import load
+from engine.learners import parse_params
 from engine.objectives.registry import make_metrics
-from engine.params import parse_params
 from engine.threads import Team
 from service.datasets.schemas import Dataset
 from service.errors import InvalidInputError

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from engine.arrays import Float32s, Int64s
 from engine.data.matrix import Examples, Matrix, SparseMatrix, Targets
 from engine.objectives.registry import make_metrics, make_objective
-from engine.params import TreeParams
+from engine.params import CommonParams
 from service.models.layout import Layout
 from service.models.schemas import Roles
 from service.tables.encode import encode_table
@@ -21,7 +21,7 @@ from service.tables.stored import is_sparse
 class Labelled:
     """The targets of a table's rows, in the table's order, checked against the objective and the metrics."""
 
-    def __init__(self, table: pa.Table, roles: Roles, classes: list[Class] | None, params: TreeParams) -> None:
+    def __init__(self, table: pa.Table, roles: Roles, classes: list[Class] | None, params: CommonParams) -> None:
         for role, name in roles.columns().items():
             require_column(table, name, role)
         self.labels = _read_labels(table[roles.label], classes)
@@ -55,7 +55,7 @@ class Labelled:
         return Examples(features, Targets(labels, weights, group_starts), layout.features.category_counts, margins)
 
 
-def read_examples(table: pa.Table, layout: Layout, params: TreeParams) -> tuple[Examples, list[str]]:
+def read_examples(table: pa.Table, layout: Layout, params: CommonParams) -> tuple[Examples, list[str]]:
     """A whole table, and warnings about it."""
     labelled = Labelled(table, layout.roles, layout.classes, params)
     inputs, warnings = encode_table(layout.inputs, table)

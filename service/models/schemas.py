@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, WithJsonSchema
 from pydantic.json_schema import SkipJsonSchema
 
-from engine.params import TreeParams
+from engine.learners import LEARNERS
 from service.tables.labels import Class
 from service.tables.options import ColumnType
 
@@ -14,12 +14,19 @@ from service.tables.options import ColumnType
 Params = Annotated[
     dict[str, Any],
     WithJsonSchema(
-        TreeParams.model_json_schema()
-        | {"additionalProperties": True, "description": "XGBoost's names, aliases and defaults. Others are refused."}
+        {
+            "description": "Those of one `booster`, under XGBoost's names, aliases and defaults. Others are refused.",
+            "anyOf": [each.params.model_json_schema() | {"additionalProperties": True} for each in LEARNERS.values()],
+        }
     ),
 ]
 Scores = dict[str, dict[str, float | None]]
 """By "train" or "validation", then by metric. Null where a metric is undefined."""
+
+
+def _if_any(description: str) -> Any:
+    """A field that only some models have. The others leave it out."""
+    return Field(None, description=description, exclude_if=lambda value: value is None)
 
 
 class Roles(BaseModel):
@@ -60,12 +67,14 @@ class ModelFeature(BaseModel):
     type: ColumnType
 
 
-class Importance(BaseModel):
-    """Totals over each feature's splits, largest first. Features that no tree uses are left out."""
+class Importance(BaseModel, extra="forbid"):
+    """The measures that this kind of model has, each by feature, largest first. Unused features are left out."""
 
-    gain: dict[str, float]
-    cover: dict[str, float]
-    count: dict[str, int]
+    gain: dict[str, float] | None = _if_any("Trees: the gain of the feature's splits, summed.")
+    cover: dict[str, float] | None = _if_any("Trees: the hessians of the rows that reach them, summed.")
+    count: dict[str, int] | None = _if_any("Trees: how many they are.")
+    effect: dict[str, float] | None = _if_any("Linear: the standard deviation of the feature's contribution.")
+    weight: dict[str, float] | None = _if_any("The absolute weights of the feature, summed.")
 
 
 class ModelDescription(ModelVersion):

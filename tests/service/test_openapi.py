@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from engine.params import TreeParams
+from engine.learners import LEARNERS
 from tests.service.harness import ok
 
 COMMITTED = (Path(__file__).parents[2] / "openapi" / "openapi.json").read_text()
@@ -23,9 +23,10 @@ def test_it_is_served_and_every_reference_resolves(api):
 
 
 def test_every_parameter_is_described():
-    described = DOCUMENT["components"]["schemas"]["TrainRequest"]["properties"]["params"]["properties"]
-    assert described.keys() == TreeParams().model_dump().keys()
-    assert all(parameter["description"] for parameter in described.values())
+    schemas = DOCUMENT["components"]["schemas"]["TrainRequest"]["properties"]["params"]["anyOf"]
+    for schema, booster in zip(schemas, LEARNERS.values(), strict=True):
+        assert schema["properties"].keys() == booster.params().model_dump().keys()
+        assert all(parameter["description"] for parameter in schema["properties"].values())
 
 
 def test_every_example_works(api):

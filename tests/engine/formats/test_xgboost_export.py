@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from engine.errors import NotExportableError
 from engine.formats.xgboost_export import export_xgboost
 from engine.formats.xgboost_import import import_xgboost
+from engine.learners import parse_params
 from engine.objectives.registry import make_objective
-from engine.params import parse_params
 from tests.engine.formats.objectives import EVERY_OBJECTIVE, predictions
 from tests.engine.tree.random_forests import model_of, random_model, random_rows, random_tree
 

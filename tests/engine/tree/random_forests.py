@@ -3,7 +3,7 @@
 import numpy as np
 
 from engine.data.matrix import SparseMatrix
-from engine.params import parse_params
+from engine.learners import parse_params
 from engine.tree.forest import LEAF, Forest, join_forests
 from engine.tree.model import TreeModel
 
