@@ -4,6 +4,7 @@ import numpy as np
 
 from engine.data.matrix import Examples, SparseMatrix, Targets
 from engine.learners import parse_params
+from engine.linear.warmup import warm_linear_prediction, warm_linear_training
 from engine.objectives.warmup import warm_objectives, warm_transforms
 from engine.training import Schedule, train
 from engine.tree.predict_warmup import warm_prediction
@@ -12,6 +13,7 @@ from engine.tree.predict_warmup import warm_prediction
 def warm_serving() -> None:
     warm_prediction()
     warm_transforms()
+    warm_linear_prediction()
 
 
 def warm_training() -> None:
@@ -25,4 +27,5 @@ def warm_training() -> None:
     ]:
         train(parse_params(settings), Examples(features, Targets(values)), Schedule(1))
     warm_objectives()
+    warm_linear_training()
     warm_serving()

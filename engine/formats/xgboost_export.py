@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.arrays import Float64s
+from engine.arrays import Bools, Float64s
 from engine.errors import NotExportableError
 from engine.formats.validation import LARGEST_FLOAT32
 from engine.formats.xgboost_layout import (
@@ -20,7 +20,9 @@ from engine.formats.xgboost_layout import (
     base_score_near,
     margins_from_base_scores,
 )
-from engine.params import TreeParams
+from engine.learning import Model
+from engine.linear.model import LinearModel
+from engine.params import CommonParams
 from engine.tree.forest import LEAF, Forest, slice_forest
 from engine.tree.model import TreeModel
 
@@ -28,6 +30,7 @@ Json = dict[str, Any]
 CategoryNames = Sequence[str | int] | None
 
 _NO_PARENT = 2**31 - 1
+_FLOAT32_ROUNDING, _TOLERATED_ERROR = 2.0**-24, 1e-3
 # XGBoost forbids three symbols in a feature's name, and its JSON reader knows few escapes.
 _NAME_REPAIRS = str.maketrans(
     {"[": "(", "]": ")", "<": "lt"} | {chr(code): "_" for code in range(32) if chr(code) not in "\t\n\r"}
@@ -35,38 +38,31 @@ _NAME_REPAIRS = str.maketrans(
 
 
 def export_xgboost(
-    model: TreeModel, feature_names: Sequence[str], categories: Sequence[CategoryNames], *, base_margin: bool = False
+    model: Model, feature_names: Sequence[str], categories: Sequence[CategoryNames], *, base_margin: bool = False
 ) -> bytes:
     """`categories` has each categorical feature's names in the order of their codes, and None for other features.
 
     Set `base_margin` if every prediction will be given one, in place of the intercepts.
     """
+    if not isinstance(model, TreeModel | LinearModel):
+        raise NotExportableError(f"XGBoost has no `{model.params.booster}` models. Export with `format=native`.")
     params, n_outputs = model.params, len(model.intercepts)
     objective = "reg:squarederror" if params.objective == "reg:linear" else params.objective
-    # Up to 3.0 there is one base score for all outputs. What it cannot express goes into the first trees' leaves.
+    # Up to 3.0 there is one base score for all outputs. What it cannot express goes into first leaves, or biases.
     base_score = base_score_near(objective, float(model.intercepts[0]) if len(set(model.intercepts)) == 1 else 0.0)
     remainders = model.intercepts.astype(np.float64) - margins_from_base_scores(objective, np.array([base_score]))
-    forest = model.forest if base_margin else _add_to_first_trees(model.forest, remainders)
-
-    has_names = [names is not None for names in categories]
-    categorical = np.array(has_names)
-    categorical[forest.features[np.diff(forest.category_starts) > 0]] = True
-    booster: Json = {
-        "gbtree_model_param": {"num_trees": str(forest.n_trees), "num_parallel_tree": str(params.num_parallel_tree)},
-        "iteration_indptr": model.round_starts.tolist(),
-        "tree_info": forest.outputs.tolist(),
-        "trees": [
-            _tree(slice_forest(forest, tree, tree + 1), tree, model.n_features) for tree in range(forest.n_trees)
-        ],
-    }
-    if categorical.any() and np.array_equal(categorical, has_names):
-        booster["cats"] = _category_names(categories)
+    if base_margin:
+        remainders[:] = 0
+    if isinstance(model, TreeModel):
+        booster, categorical = _trees(model, remainders, categories)
+    else:
+        booster, categorical = _linear(model, remainders, feature_names), model.category_counts > 0
     is_multiclass = model.objective.task == "multiclass"
     learner = {
         "attributes": {WHOLE_NAMES: "utf-8"} if "cats" in booster else {},
         "feature_names": _allowed_names(feature_names),
         "feature_types": np.where(categorical, "c", "float").tolist() if categorical.any() else [],
-        "gradient_booster": {"name": "gbtree", "model": booster},
+        "gradient_booster": {"name": params.booster, "model": booster},
         "learner_model_param": {
             "base_score": str(base_score),
             "boost_from_average": "0",
@@ -77,6 +73,44 @@ def export_xgboost(
         "objective": _objective(objective, params),
     }
     return json.dumps({"version": [3, 1, 0], "learner": learner}, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def _linear(model: LinearModel, remainders: Float64s, names: Sequence[str]) -> Json:
+    if model.category_counts.any():
+        raise NotExportableError(
+            f"XGBoost's `gblinear` takes no categories, and {names[model.category_counts.argmax()]!r} is categorical. "
+            "Train with it in `ignore` or as 0/1 columns, or export with `format=native`."
+        )
+    sizes, biases = np.abs(model.weights), model.biases + remainders
+    if (sizes > LARGEST_FLOAT32).any() or (np.abs(biases) > LARGEST_FLOAT32).any():
+        raise NotExportableError("A coefficient is beyond XGBoost's float32. Export with `format=native`.")
+    offsets, spread = np.abs(model.means) * sizes.max(axis=1), model.deviations @ sizes.max(axis=1)
+    if offsets.sum() * _FLOAT32_ROUNDING > _TOLERATED_ERROR * spread > 0:
+        raise NotExportableError(
+            f"XGBoost sums in float32, and {names[offsets.argmax()]!r} is so far from 0 that predictions would change. "
+            "Subtract a typical value from it and train again, or export with `format=native`."
+        )
+    return {"boosted_rounds": model.n_rounds, "weights": _floats(np.append(model.weights, biases))}
+
+
+def _trees(model: TreeModel, remainders: Float64s, categories: Sequence[CategoryNames]) -> tuple[Json, Bools]:
+    """The booster, and which features are categorical."""
+    forest = _add_to_first_trees(model.forest, remainders)
+    has_names = [names is not None for names in categories]
+    categorical = np.array(has_names)
+    categorical[forest.features[np.diff(forest.category_starts) > 0]] = True
+    per_round = model.params.num_parallel_tree
+    booster: Json = {
+        "gbtree_model_param": {"num_trees": str(forest.n_trees), "num_parallel_tree": str(per_round)},
+        "iteration_indptr": model.round_starts.tolist(),
+        "tree_info": forest.outputs.tolist(),
+        "trees": [
+            _tree(slice_forest(forest, tree, tree + 1), tree, model.n_features) for tree in range(forest.n_trees)
+        ],
+    }
+    if categorical.any() and np.array_equal(categorical, has_names):
+        booster["cats"] = _category_names(categories)
+    return booster, categorical
 
 
 def _add_to_first_trees(forest: Forest, remainders: Float64s) -> Forest:
@@ -127,7 +161,7 @@ def _floats(numbers: NDArray[Any]) -> list[float]:
     return list(map(float, numbers.clip(-LARGEST_FLOAT32, LARGEST_FLOAT32).astype(np.float32).astype(str).tolist()))
 
 
-def _objective(name: str, params: TreeParams) -> Json:
+def _objective(name: str, params: CommonParams) -> Json:
     if name not in OBJECTIVE_SETTINGS:
         return {"name": name}
     block, settings = OBJECTIVE_SETTINGS[name]

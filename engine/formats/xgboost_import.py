@@ -11,9 +11,13 @@ from pydantic_core import from_json
 from engine.arrays import Float32s, Int64s
 from engine.data.matrix import MAX_CATEGORIES
 from engine.errors import ModelFileError
-from engine.formats.validation import MAX_FEATURES, check_width, checked_model, damaged, require, usable_params
+from engine.formats.linear import read_linear
+from engine.formats.validation import MAX_FEATURES, Arrays, check_width, checked_model, damaged, require, usable_params
 from engine.formats.xgboost_layout import OBJECTIVE_SETTINGS, UNSET_PAIR_COUNT, WHOLE_NAMES, margins_from_base_scores
 from engine.formats.xgboost_trees import Floats, Integers, Tree, read_forest
+from engine.linear.model import LinearModel
+from engine.linear.params import LinearParams
+from engine.params import CommonParams, TreeParams
 from engine.tree.model import TreeModel
 
 Part = TypeVar("Part", bound=BaseModel)
@@ -22,7 +26,7 @@ Texts = Annotated[list[str], Field(fail_fast=True)]
 
 @dataclass(frozen=True)
 class ImportedModel:
-    model: TreeModel
+    model: TreeModel | LinearModel
     feature_names: list[str] | None
     categorical: list[bool]
     categories: list[list[str | int] | None]  # names by code; None if a feature is numeric or the file has only codes
@@ -72,6 +76,11 @@ class _Trees(BaseModel):
     cats: _Cats = _Cats()
 
 
+class _Linear(BaseModel):
+    boosted_rounds: int = Field(0, ge=0, lt=2**31)
+    weights: Floats  # feature by feature, each with all its outputs, and then the biases
+
+
 class _Booster(BaseModel):
     model: dict[str, Any]
 
@@ -97,21 +106,47 @@ def import_xgboost(data: bytes, max_features: int = MAX_FEATURES) -> ImportedMod
     file = _read(_File, _parse(data))
     learner, shape = file.learner, file.learner.learner_model_param
     check_width(shape.num_feature, max_features)
-    trees = _read_trees(learner.gradient_booster)
-    params, n_outputs = usable_params(_read_params(learner, trees))
-    if shape.num_target > 1 and params.objective != "reg:quantileerror":
-        raise ModelFileError("Multi-target XGBoost models are not supported. Train a model for each target.")
-    require(max(shape.num_class, shape.num_target) == n_outputs, "its number of outputs does not suit its objective")
-
-    multipliers = [1.0] * len(trees.trees) if trees.weight_drop is None else trees.weight_drop
+    names, kinds = learner.feature_names, learner.feature_types
+    require({len(names), len(kinds)} <= {0, shape.num_feature}, "it describes too few or many features")
+    require(len(set(names)) == len(names), "two features have one name")
     with np.errstate(all="ignore"):  # a number beyond float32 becomes infinite, and is then refused
-        forest = read_forest(trees.trees, trees.tree_info, multipliers)
-        intercepts = _read_intercepts(shape.base_score, params.objective, n_outputs, file.version)
-    model = checked_model(params, shape.num_feature, intercepts, forest, _read_round_starts(trees, n_outputs))
+        return _import_linear(file) if learner.gradient_booster.get("name") == "gblinear" else _import_trees(file)
+
+
+def _import_linear(file: _File) -> ImportedModel:
+    learner, n_features = file.learner, file.learner.learner_model_param.num_feature
+    params, intercepts = _read_task(file, {"booster": "gblinear"})
+    assert isinstance(params, LinearParams)
+    linear, n_outputs = _read(_Linear, _read(_Booster, learner.gradient_booster).model), len(intercepts)
+    require("c" not in learner.feature_types, "its linear model has a categorical feature")
+    require(len(linear.weights) == (n_features + 1) * n_outputs, "it has too few or many weights")
+    weights = np.array(linear.weights, np.float32).astype(np.float64)
+    arrays: Arrays = {
+        "n_rounds": np.array([linear.boosted_rounds], np.int64),
+        "category_counts": np.zeros(n_features, np.int32),
+        "intercepts": intercepts[:1].repeat(n_outputs),  # XGBoost starts every class from the first one's score
+        "biases": weights[-n_outputs:],
+        "weights": weights[:-n_outputs],
+        "means": np.zeros(n_features),
+        "deviations": np.zeros(n_features),
+    }
+    model = read_linear(params, n_features, arrays)
+    return ImportedModel(model, learner.feature_names or None, [False] * n_features, [None] * n_features)
+
+
+def _import_trees(file: _File) -> ImportedModel:
+    """The file does not say how its trees were grown, so no depth is assumed: pruning must not cut them short."""
+    learner, n_features = file.learner, file.learner.learner_model_param.num_feature
+    trees = _read_trees(learner.gradient_booster)
+    settings = {"max_depth": 0, "num_parallel_tree": trees.gbtree_model_param.num_parallel_tree}
+    params, intercepts = _read_task(file, settings)
+    assert isinstance(params, TreeParams)
+    multipliers = [1.0] * len(trees.trees) if trees.weight_drop is None else trees.weight_drop
+    forest = read_forest(trees.trees, trees.tree_info, multipliers)
+    model = checked_model(params, n_features, intercepts, forest, _read_round_starts(trees, len(intercepts)))
 
     names, kinds, encodings = learner.feature_names, learner.feature_types, trees.cats.enc
-    require({len(names), len(kinds), len(encodings)} <= {0, model.n_features}, "it describes too few or many features")
-    require(len(set(names)) == len(names), "two features have one name")
+    require(len(encodings) in (0, n_features), "it describes too few or many features")
     categorical = np.zeros(model.n_features, np.bool_)
     categorical[: len(kinds)] = [kind == "c" for kind in kinds]
     categorical[forest.features[np.diff(forest.category_starts) > 0]] = True
@@ -150,7 +185,7 @@ def _read_trees(booster: dict[str, Any]) -> _Trees:
     elif name == "gbtree":
         model = _read(_Booster, booster).model
     else:
-        raise ModelFileError(f"XGBoost's booster {name!r:.50} is not supported. Import a `gbtree` or `dart` model.")
+        raise ModelFileError(f"XGBoost's booster {name!r:.50} is not supported. Use `gbtree`, `dart` or `gblinear`.")
     if any(tree.tree_param.size_leaf_vector > 1 for tree in _read(_LeafKinds, model).trees):
         raise ModelFileError('Vector leaves are not supported. Train with `multi_strategy` "one_output_per_tree".')
     trees = _read(_Trees, model)
@@ -158,15 +193,24 @@ def _read_trees(booster: dict[str, Any]) -> _Trees:
     return trees
 
 
-def _read_params(learner: _Learner, trees: _Trees) -> dict[str, Any]:
-    """The file does not say how its trees were grown, so no depth is assumed: pruning must not cut them short."""
+def _read_task(file: _File, of_booster: dict[str, Any]) -> tuple[CommonParams, Float32s]:
+    """The parameters, and an intercept for each output."""
+    shape = file.learner.learner_model_param
+    params, n_outputs = usable_params(_read_objective(file.learner) | of_booster)
+    if shape.num_target > 1 and params.objective != "reg:quantileerror":
+        raise ModelFileError("Multi-target XGBoost models are not supported. Train a model for each target.")
+    require(max(shape.num_class, shape.num_target) == n_outputs, "its number of outputs does not suit its objective")
+    return params, _read_intercepts(shape.base_score, params.objective, n_outputs, file.version)
+
+
+def _read_objective(learner: _Learner) -> dict[str, Any]:
     name = learner.objective.get("name")
     require(isinstance(name, str), "its objective has no name")
     block, settings = OBJECTIVE_SETTINGS.get(str(name), ("", ()))
     given = learner.objective.get(block, {})
     require(isinstance(given, dict), f"`{block}` cannot be read")
     params = {key: given[key] for key in settings if given.get(key, UNSET_PAIR_COUNT) != UNSET_PAIR_COUNT}
-    return params | {"objective": name, "max_depth": 0, "num_parallel_tree": trees.gbtree_model_param.num_parallel_tree}
+    return params | {"objective": name}
 
 
 def _read_intercepts(text: str, objective: str, n_outputs: int, version: tuple[int, int, int]) -> Float32s:

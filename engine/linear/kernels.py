@@ -150,5 +150,5 @@ def update_gradients(design: Design, term: int, first: int, last: int, step: flo
 def propose(design: Design, terms: Int64s, residuals: Residuals, rule: Rule, weights: Float64s, out: Float64s) -> None:
     """Write how far each of `terms` is from its best weight."""
     for term in terms:
-        sums = sum_column(design, term, np.int64(0), design.lengths[term], residuals)  # type: ignore[arg-type]
+        sums = sum_column(design, term, 0, design.lengths[term], residuals)
         out[term] = abs(solve(design, term, sums, residuals.totals, rule, weights[term]) - weights[term])

@@ -92,7 +92,6 @@ class LinearModel:
         squares = np.add.reduceat(self.weights**2 * self.means[:, None], firsts)  # an indicator is its own square
         of_categories = np.sqrt(np.maximum(squares - self._mean_effects**2, 0))
         of_numbers = np.abs(self.weights[firsts]) * self.deviations[firsts, None]
-        return {
-            "effect": np.where(self.category_counts[:, None], of_categories, of_numbers).sum(axis=1),
-            "weight": np.add.reduceat(np.abs(self.weights).sum(axis=1), firsts),
-        }
+        effect = np.where(self.category_counts[:, None], of_categories, of_numbers).sum(axis=1)
+        weight = np.add.reduceat(np.abs(self.weights).sum(axis=1), firsts)
+        return {"effect": effect, "weight": weight} if self.deviations.any() else {"weight": weight}

@@ -41,7 +41,7 @@ class LinearParams(CommonParams):
                 'Use one of those, or set `updater` to "coord_descent".'
             )
         if self.top_k and self.feature_selector not in ("greedy", "thrifty"):
-            raise ValueError('`top_k` has no effect unless `feature_selector` is "greedy" or "thrifty". Remove it.')
+            raise ValueError('`top_k` has no effect unless `feature_selector` is "greedy" or "thrifty". Set it to 0.')
         if self.max_delta_step and self.objective != "count:poisson":
             raise ValueError("`max_delta_step` has no effect under `gblinear`, except for `count:poisson`. Remove it.")
         return self

@@ -35,10 +35,10 @@ def _sweep(
 ) -> None:
     """Centring needs the sum of the gradients. Each thread has its own `totals`, and now and then posts on `board`
     what it has added to that sum, and reads what the others have."""
-    added, unposted, first = 0.0, 0, np.int64(0)
+    added, unposted = 0.0, 0
     for term in terms:
         length = design.lengths[term]
-        sums = sum_column(design, term, first, length, residuals)  # type: ignore[arg-type]
+        sums = sum_column(design, term, 0, length, residuals)
         unposted += length
         if unposted >= _ENTRIES_BETWEEN_POSTS:
             board[rank, 0], unposted = added, 0
@@ -46,7 +46,7 @@ def _sweep(
             for member in range(len(board)):
                 totals[GRADIENT] += board[member, 0]
         step = take_step(design, term, sums, totals, rule, weights)
-        update_gradients(design, term, first, length, step, residuals)  # type: ignore[arg-type]
+        update_gradients(design, term, 0, length, step, residuals)
         added += step * sums[1]
         if length >= _ENTRIES_BETWEEN_POSTS:
             board[rank, 0] = added

@@ -13,6 +13,7 @@ from engine.formats.native import dump_model, is_native, load_model
 from engine.formats.xgboost_export import export_xgboost
 from engine.formats.xgboost_import import import_xgboost
 from engine.learning import Model
+from engine.linear.model import LinearModel
 from engine.objectives.base import Objective
 from service.models.layout import Layout
 from service.models.schemas import Importance, ModelSummary, Roles, Scores
@@ -31,6 +32,11 @@ class _Metadata(BaseModel):
 
 def count_classes(objective: Objective) -> int:
     return {"binary": 2, "multiclass": objective.n_outputs}.get(objective.task, 0)
+
+
+def _has_the_categories_of(model: Model, schema: FeatureSchema) -> bool:
+    """Only a linear model has a place for each category, used or not."""
+    return not isinstance(model, LinearModel) or np.array_equal(model.category_counts, schema.category_counts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +62,7 @@ class Bundle:
         if not (
             layout.features.n_features == model.n_features
             and len({feature.name for feature in layout.inputs.features}) == len(layout.inputs.features)
+            and _has_the_categories_of(model, layout.features)
             and len(layout.classes or ()) == len(set(map(str, layout.classes or ()))) == n_classes
         ):
             raise ModelFileError("The file's features or classes do not match its model. Export it again.")

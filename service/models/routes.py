@@ -8,6 +8,7 @@ from fastapi import Body, Path, Query, Request, Response
 from service import examples
 from service.bodies import FILE_BODY, receive_file
 from service.models.bundle import Bundle
+from service.models.coefficients import describe_coefficients
 from service.models.evaluation import evaluate
 from service.models.references import AliasName, ModelName
 from service.models.schemas import (
@@ -49,14 +50,18 @@ def list_models(query: Annotated[_ModelsQuery, Query()], services: ServicesDep) 
 
 @router.get("/{ref}", responses=problems(404, 503))
 async def describe_model(ref: Ref, services: ServicesDep) -> ModelDescription:
-    """One version, with its features and their importance."""
+    """One version, with its features and their importance, and a linear model's coefficients."""
 
     def describe() -> ModelDescription:
         schema = bundle.layout.features
         listed = map(schema.feature, range(min(schema.n_features, _MOST_FEATURES_LISTED)))
-        features = [ModelFeature(name=feature.name, type=feature.type) for feature in listed]
+        features = [ModelFeature(name=feature.name, type=feature.type, origin=feature.origin) for feature in listed]
         return ModelDescription(
-            **dict(version), n_features=schema.n_features, features=features, importance=bundle.importance
+            **dict(version),
+            **describe_coefficients(bundle.model, bundle.layout),
+            n_features=schema.n_features,
+            features=features,
+            importance=bundle.importance,
         )
 
     version = await to_thread.run_sync(services.models.get, ref)

@@ -65,6 +65,7 @@ class ModelVersion(ModelSummary, _Identity):
 class ModelFeature(BaseModel):
     name: str
     type: ColumnType
+    origin: datetime | None = _if_any("The model sees a datetime as the seconds since this.")
 
 
 class Importance(BaseModel, extra="forbid"):
@@ -81,6 +82,11 @@ class ModelDescription(ModelVersion):
     n_features: int
     features: list[ModelFeature] = Field(description="In the order of a row sent as an array; the first 100,000.")
     importance: Importance
+    intercept: float | list[float] | None = _if_any("`gblinear`: a number, or one for each of more than two classes.")
+    coefficients: dict[str, float | list[float]] | None = _if_any(
+        "`gblinear`: by column, or by `column=category`, in the units of the input. "
+        "Beyond 2,000,000 numbers the zeros are left out, and if that is not enough, the whole field."
+    )
 
 
 class AliasTarget(BaseModel, extra="forbid"):

@@ -140,7 +140,7 @@ def test_early_stopping_is_honoured_as_by_whatever_saved_the_file(rng, rows, tmp
 @pytest.mark.parametrize(
     ("params", "n_targets", "message"),
     [
-        ({"booster": "gblinear"}, 1, "gblinear"),
+        ({"booster": "gblinear"}, 2, "Multi-target"),
         ({}, 2, "Multi-target"),
         ({"multi_strategy": "multi_output_tree"}, 2, "Vector leaves"),
     ],
