@@ -32,6 +32,10 @@ def _parse_brackets(value: Any) -> Any:
     )
 
 
+def _name_device(value: Any) -> Any:
+    return "cuda" if value in ("gpu", "gpu:0", "cuda:0") else value
+
+
 def _declare(default: Any, description: str, *names: str, **limits: Any) -> Any:
     """A parameter. `names`, if given, are its spellings, the usual one first."""
     if names:
@@ -69,7 +73,9 @@ class CommonParams(BaseModel):
     ndcg_exp_gain: bool = _declare(True, "The gain of relevance y is 2^y - 1, or y itself if false.")
     seed: int = _declare(0, "Decides every random draw.", "seed", "random_state", ge=-(2**63), lt=2**63)
     nthread: int = _declare(0, "Most threads to use; 0 or -1 is all.", "nthread", "n_jobs", ge=-1)
-    device: Literal["cpu"] = _declare("cpu", "Where to train.")
+    device: Annotated[Literal["cpu", "cuda"], BeforeValidator(_name_device)] = _declare(
+        "cpu", "Where to train. `cuda` is an NVIDIA GPU, for `gbtree` only; `gpu` and `cuda:0` mean the same."
+    )
     verbosity: int = _declare(1, "Accepted from XGBoost configurations; has no effect.", ge=0, le=3)
     validate_parameters: bool = _declare(True, "Accepted from XGBoost configurations; parameters are always checked.")
 
@@ -106,6 +112,12 @@ class CommonParams(BaseModel):
             if given[first] != value:
                 raise ValueError(f"`{first}` and `{key}` are one parameter but have different values. Keep one.")
         return {name: given[key] for name, key in spelt.items()}
+
+    @model_validator(mode="after")
+    def _check_device(self) -> Self:
+        if self.device == "cuda" and self.booster != "gbtree":
+            raise ValueError(f'Only `gbtree` trains on a GPU. For `{self.booster}`, set `device` to "cpu".')
+        return self
 
 
 class TreeParams(CommonParams):
@@ -165,6 +177,8 @@ class TreeParams(CommonParams):
         if self.process_type == "update":
             if GROWER in self.updater:
                 raise ValueError('`process_type` "update" grows nothing. Set `updater` to "refresh", "prune" or both.')
+            if self.device == "cuda":
+                raise ValueError('`process_type` "update" does not run on a GPU. Set `device` to "cpu".')
         elif self.updater[0] != GROWER or GROWER in self.updater[1:]:
             raise ValueError(f'`updater` must name "{GROWER}" once, first, unless `process_type` is "update".')
         return self

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from engine.data.matrix import Examples
+from engine.devices import gpu_learner
 from engine.errors import LabelError, ParameterError
 from engine.learners import LEARNERS, check_continuable
-from engine.learning import Model, Scores
+from engine.learning import Learner, Model, Scores
 from engine.objectives.base import Metric
 from engine.objectives.registry import make_metrics, make_objective
 from engine.params import CommonParams
@@ -58,7 +59,10 @@ def train(
             check(part.targets)
 
     with Team(min(threads, params.nthread) if params.nthread > 0 else threads) as team:
-        learner = LEARNERS[params.booster].learner(params, objective, examples, validation, base_model, team)
+        new_learner: Callable[..., Learner] = (
+            gpu_learner(params) if params.device == "cuda" else LEARNERS[params.booster].learner
+        )
+        learner = new_learner(params, objective, examples, validation, base_model, team)
         history: History = {}
         best_round = rounds_run = 0
         best_loss = math.inf

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.jit import inline
+from engine.jit import as_int64, inline
 from engine.params import TreeParams
 
 LEAST_GAIN = 1e-6
+CODE_MASK = 0xFFFF  # of a `category_key`
 
 
 class Penalties(NamedTuple):
@@ -51,3 +52,33 @@ def free_pair_score(
     left, right = _shrink(left_gradient, penalties), _shrink(right_gradient, penalties)
     left_scale, right_scale = left_hessian + penalties.reg_lambda, right_hessian + penalties.reg_lambda
     return (left * left * right_scale + right * right * left_scale) / (left_scale * right_scale)
+
+
+@inline
+def split_gain(
+    near_g: float,
+    near_h: float,
+    far_g: float,
+    far_h: float,
+    direction: int,
+    lower: float,
+    upper: float,
+    unsplit: float,
+    penalties: Penalties,
+) -> float:
+    """What two sides score above `unsplit`. With a `direction`, nothing unless the far side's weight lies that way."""
+    if penalties.clipped:
+        near = node_weight(near_g, near_h, lower, upper, penalties)
+        far = node_weight(far_g, far_h, lower, upper, penalties)
+        score = node_score(near_g, near_h, near, penalties) + node_score(far_g, far_h, far, penalties)
+        score = score if direction * (far - near) >= 0 else unsplit
+    else:
+        score = free_pair_score(near_g, near_h, far_g, far_h, penalties)
+    return score - unsplit
+
+
+@inline
+def category_key(gradient: float, hessian: float, code: int, penalties: Penalties) -> int:
+    """An integer that sorts as (weight, code) does."""
+    bits = as_int64(np.float32(node_weight(gradient, hessian, -np.inf, np.inf, penalties)).view(np.int32))
+    return ((-(bits & 0x7FFFFFFF) if bits < 0 else bits) << 16) + code

@@ -38,7 +38,7 @@ class StepwiseGrower(Grower):
 
     @abstractmethod
     def route(self, numbers: Int32s) -> None:
-        """Send these nodes' rows to their children, and set the children's `n_rows`."""
+        """Send these nodes' rows to their children, whose `n_rows` then decide which histogram is built."""
 
     @abstractmethod
     def settle(self, margins: Float32s) -> None:
@@ -51,7 +51,7 @@ class StepwiseGrower(Grower):
         if not all_finite(tallies):
             return NOT_FINITE
         self.count_coarse(tallies)
-        _choose_units(tallies, plot.penalties, growth.status)
+        set_units(tallies, plot.penalties, growth.status)
         self.deal(tallies)
         _plant_root(tallies, key, growth, plot.histograms, plot.layout.stripes, plot.rules, plot.penalties)
         while True:
@@ -69,7 +69,7 @@ class StepwiseGrower(Grower):
 
 
 @kernel
-def _choose_units(tallies: Int64s, penalties: Penalties, status: Records) -> None:
+def set_units(tallies: Int64s, penalties: Penalties, status: Records) -> None:
     choose_units(tallies, penalties, status[0])
 
 

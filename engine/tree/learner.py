@@ -31,7 +31,7 @@ class TreeLearner:
         base: TreeModel | None,
         team: Team,
     ) -> None:
-        n_rows, n_features = examples.features.shape
+        n_features = examples.features.shape[1]
         _check_constraints(params, examples)
         if base is None:
             if params.process_type == "update":
@@ -47,28 +47,36 @@ class TreeLearner:
         self._parts = {"train": examples} | ({} if validation is None else {"validation": validation})
         self._rounds: list[Round] = []
         self._n_kept = 0
+        self._margins = {
+            name: self._start.starting_margins(part.features.shape[0], part.base_margins)
+            for name, part in self._parts.items()
+        }
+        self._place_rows(base, Updaters(params, objective, examples.targets, params.directions(n_features)))
 
-        placement, updates = Placement(params, objective, examples, validation), params.process_type == "update"
+    def _place_rows(self, base: TreeModel, updaters: Updaters) -> None:
+        params, objective, examples, team = self._params, self._objective, self._parts["train"], self._team
+        placement = Placement(params, objective, examples, self._parts.get("validation"))
+        updates = params.process_type == "update"
         batches = {name: placement.batches(part, updates or name != "train") for name, part in self._parts.items()}
-        self._margins = {}
-        for name, part in self._parts.items():
-            self._margins[name] = self._start.starting_margins(part.features.shape[0], part.base_margins)
-            self._add_trees(self._start.forest, batches[name], self._margins[name])
+        for name, margins in self._margins.items():
+            self._add_trees(self._start.forest, batches[name], margins)
         self._validation_batches = batches.get("validation")
-        updaters = Updaters(params, objective, examples.targets, params.directions(n_features))
         self._source = (
             Reworking(params, batches["train"], base, updaters, team)
             if updates
             else Growing(params, placement.crew(batches["train"], team), updaters)
         )
-        self._gradients = np.empty((objective.n_outputs, n_rows, 2), np.float32)
+        self._gradients = np.empty((objective.n_outputs, examples.features.shape[0], 2), np.float32)
 
     def boost(self) -> None:
+        self._grow_round()
+        if self._validation_batches:
+            self._add_trees(self._rounds[-1].forest, self._validation_batches, self._margins["validation"])
+
+    def _grow_round(self) -> None:
         number, margins = self._start.n_rounds + len(self._rounds), self._margins["train"]
         self._objective.fill_gradients(margins, self._parts["train"].targets, self._gradients, number, self._team)
         self._rounds.append(self._source.next_round(number, self._gradients, margins))
-        if self._validation_batches:
-            self._add_trees(self._rounds[-1].forest, self._validation_batches, self._margins["validation"])
 
     def _add_trees(self, forest: Forest, batches: Batches, margins: Float32s) -> None:
         if not forest.n_trees:

@@ -18,7 +18,7 @@ PACKED_ROWS = 4095
 
 GRADIENT, HESSIAN = 0, 1
 LARGEST, COARSE, USED, TOTAL = 0, 2, 4, 6  # columns of the tallies; all but USED are plus GRADIENT or HESSIAN
-_COARSE_BITS = 4
+COARSE_BITS = 4
 _TOLERATED_SHARE = 1 / 64
 _FEWEST_PACKED_ROWS = 8192  # below this, searching splits outweighs building histograms
 _MAGNITUDE, _INFINITY, _MANTISSA_BITS, _EXPONENT_BIAS = 0x7FFFFFFF, 0x7F800000, 23, 127
@@ -74,7 +74,7 @@ def try_packing(gradients: Float32s, tallies: Int64s, tally: Int64s, packed: Int
     """Pack a shard's rows, and count the values that this leaves with hardly any bits."""
     gradient_scale = np.float32(1 / _unit(tallies, GRADIENT, PACKED_BITS))
     hessian_scale = np.float32(1 / _unit(tallies, HESSIAN, PACKED_BITS))
-    coarse = np.float32(2**_COARSE_BITS)
+    coarse = np.float32(2**COARSE_BITS)
     gradient_total = hessian_total = coarse_counts = used = 0
     for row in range(len(packed)):
         gradient, hessian = gradients[index(2 * row)] * gradient_scale, gradients[index(2 * row + 1)] * hessian_scale
@@ -89,6 +89,12 @@ def try_packing(gradients: Float32s, tallies: Int64s, tally: Int64s, packed: Int
     tally[COARSE + GRADIENT], tally[COARSE + HESSIAN] = coarse_counts >> 32, coarse_counts & 0xFFFFFFFF
 
 
+@inline
+def unit_bits(packed: bool, n_rows: int) -> int:
+    """No row's gradient or hessian exceeds two to this power, in units."""
+    return PACKED_BITS if packed else 61 - math.frexp(float(n_rows))[1]
+
+
 @subroutine
 def choose_units(tallies: Int64s, penalties: Penalties, status: Record) -> None:
     """Keep the packed rows if few values are coarse, or if all their rounding is dwarfed by the regularisation."""
@@ -98,7 +104,7 @@ def choose_units(tallies: Int64s, penalties: Penalties, status: Record) -> None:
         rounding = coarse * _unit(tallies, part, PACKED_BITS)
         rare = coarse <= _TOLERATED_SHARE * _sum(tallies, USED)
         status.packed &= rare or rounding <= penalties.reg_lambda + penalties.min_child_weight
-    bits = PACKED_BITS if status.packed else 61 - math.frexp(float(status.n_rows))[1]
+    bits = unit_bits(status.packed, status.n_rows)
     status.gradient_unit, status.hessian_unit = _unit(tallies, GRADIENT, bits), _unit(tallies, HESSIAN, bits)
     status.least_hessian = max(1, math.ceil(min(penalties.min_child_weight / status.hessian_unit, 2.0**61.5)))
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from queue import SimpleQueue
+from typing import Any
 
 import numpy as np
 
@@ -45,12 +46,14 @@ def _update(draft: Draft, updaters: Updaters, margins: Float32s, team: Team) -> 
 
 
 class Growing:
-    def __init__(self, params: TreeParams, crew: Crew, updaters: Updaters) -> None:
+    def __init__(
+        self, params: TreeParams, crew: Crew, updaters: Updaters, new_sampler: Callable[..., Any] = make_sampler
+    ) -> None:
         self._params, self._updaters, self._rate = params, updaters, params.eta / params.num_parallel_tree
         self._across, self._within = crew.across, crew.within
         self._idle: SimpleQueue[tuple[Sampler, Grower]] = SimpleQueue()
         for grower in crew.growers:
-            self._idle.put((make_sampler(params, len(grower.leaves), crew.within), grower))
+            self._idle.put((new_sampler(params, len(grower.leaves), crew.within), grower))
         self._stream_keys = np.array([[derive_key(params.seed, stream)] for stream in (Stream.ROWS, Stream.COLUMNS)])
 
     def next_round(self, number: int, gradients: Float32s, margins: Float32s) -> Round:

@@ -9,12 +9,11 @@ import numpy as np
 from engine.arrays import Float64s, Int64s, Record, Records, UInt16s
 from engine.jit import as_int64, index, inline, subroutine
 from engine.simd import load, pair, store
-from engine.tree.gain import Penalties, free_pair_score, node_score, node_weight
+from engine.tree.gain import CODE_MASK, Penalties, category_key, node_weight, split_gain
 from engine.tree.sorting import sort_keys, sort_smallest
 from engine.tree.state import NONE
 
 _FEASIBLE = 1e-300  # the least gain of a candidate with enough weight on both sides; the others get 0
-_CODE_MASK = 0xFFFF
 
 
 @inline
@@ -37,14 +36,7 @@ def _best_candidate(
         feasible = (near_hessian >= least) & (hessian - near_hessian >= least)
         near_g, near_h = near_gradient * gradient_unit, near_hessian * hessian_unit
         far_g, far_h = (gradient - near_gradient) * gradient_unit, (hessian - near_hessian) * hessian_unit
-        if penalties.clipped:
-            near = node_weight(near_g, near_h, lower, upper, penalties)
-            far = node_weight(far_g, far_h, lower, upper, penalties)
-            score = node_score(near_g, near_h, near, penalties) + node_score(far_g, far_h, far, penalties)
-            score = score if direction * (far - near) >= 0 else unsplit
-        else:
-            score = free_pair_score(near_g, near_h, far_g, far_h, penalties)
-        gain = score - unsplit
+        gain = split_gain(near_g, near_h, far_g, far_h, direction, lower, upper, unsplit, penalties)
         gain = (gain if gain > _FEASIBLE else _FEASIBLE) if feasible else 0.0
         gains[candidate] = gain
         highest = max(highest, as_int64(np.float64(gain).view(np.int64)))
@@ -153,12 +145,10 @@ def search_categorical(
 
 @subroutine
 def _key_by_weight(cells: Int64s, status: Record, penalties: Penalties, keys: Int64s) -> None:
-    """Integers that sort as (weight, code) does."""
     gradient_unit, hessian_unit = status.gradient_unit, status.hessian_unit
     for code in range(len(keys)):
         gradient, hessian = cells[index(2 * code)] * gradient_unit, cells[index(2 * code + 1)] * hessian_unit
-        bits = np.int64(np.float32(node_weight(gradient, hessian, -np.inf, np.inf, penalties)).view(np.int32))
-        keys[code] = ((-(bits & 0x7FFFFFFF) if bits < 0 else bits) << 16) + code
+        keys[code] = category_key(gradient, hessian, code, penalties)
 
 
 @subroutine
@@ -169,14 +159,14 @@ def _order_categories(keys: Int64s, n_codes: int, most: int, descending: int) ->
         if not descending:
             sort_keys(everything, keys[2])
         for position in range(most):
-            out[position] = everything[n_codes - 1 - position if descending else position] & _CODE_MASK
+            out[position] = everything[n_codes - 1 - position if descending else position] & CODE_MASK
         return
     if descending:
         for code in range(n_codes):
             everything[code] = ~everything[code]
     sort_smallest(everything, most, out, keys[2])
     for position in range(most):
-        out[position] = (~out[position] if descending else out[position]) & _CODE_MASK
+        out[position] = (~out[position] if descending else out[position]) & CODE_MASK
 
 
 @inline
