@@ -15,7 +15,7 @@ from engine.ffm.encoding import BIAS, SLOT, Encoding
 from engine.ffm.entries import Copies, entry_bytes, factor_mask, make_copies, merge_all, randomise, zero_entries
 from engine.ffm.model import STATE, FfmModel
 from engine.ffm.optimisers import OPTIMISERS, Rule
-from engine.ffm.pairs import Shape, make_pairs, shape_of
+from engine.ffm.pairs import MAX_PARTNERS, Shape, make_pairs, shape_of
 from engine.ffm.params import LOGISTIC, FfmParams
 from engine.ffm.scoring import score_rows
 from engine.ffm.survey import BYTES_PER_FEATURE, survey
@@ -186,6 +186,11 @@ class FfmLearner:
 
     def _fit_in_budget(self, encoding: Encoding, shape: Shape, n_entries: int) -> None:
         """Refuse a model that is too large, and hold encoded rows in what room is left."""
+        if shape.n_fields * shape.stride > MAX_PARTNERS:
+            raise ParameterError(
+                f"`ffm` pairs every field with every other, and {shape.n_fields:,} fields of {self._params.factors} "
+                f"`factors` are too many. Use under {int((MAX_PARTNERS / shape.width) ** 0.5):,}, or change `booster`."
+            )
         budget, n_known = self._examples.budget, len(encoding.keys)
         best_round = self._n_slots if "validation" in self._parts else 0
         needed = (

@@ -20,6 +20,8 @@ from engine.threads import SOLO, Team
 STATE = ("weight", "weight_squares", "z", "factor_squares")
 """The rows of `FfmModel.state`."""
 
+_LARGEST = float(np.finfo(np.float32).max)
+
 
 @dataclass(frozen=True, eq=False)
 class FfmModel:
@@ -62,14 +64,18 @@ class FfmModel:
 
     def to_margins(self, scores: Float64s, base_margins: Float32s | None) -> Float32s:
         offsets = self.intercept if base_margins is None else base_margins
-        return (offsets + self.unit * scores).astype(np.float32).reshape(1, -1)
+        margins = (offsets + self.unit * scores).reshape(1, -1)
+        if not (fits := np.abs(margins) <= _LARGEST).all():
+            raise EngineError(f"The score of row {fits.argmin() + 1} overflows. Check that row for a huge value.")
+        return margins.astype(np.float32)
 
     def contributions(self, features: Matrix, base_margins: Float32s | None = None, team: Team = SOLO) -> Float32s:
         """(n_rows, 1, n_features + 1), the bias last. The two columns of a pair get half of its term each."""
         self._check(features)
         rows = self.encoding.encode(features, team)
         shares = np.zeros(len(rows.values))
-        score_rows(rows, self.encoding.places, self.weights, self.factors, self.shape, team, shares)
+        scores = score_rows(rows, self.encoding.places, self.weights, self.factors, self.shape, team, shares)
+        self.to_margins(scores, base_margins)  # refuses rows that overflow
         tokens = np.flatnonzero(shares)
         owners = rows.spans[:, 1].searchsorted(tokens, side="right")
         out = np.zeros((len(rows.spans), 1, self.n_features + 1), np.float32)
@@ -80,7 +86,8 @@ class FfmModel:
     def importance(self) -> dict[str, Float64s]:
         """Per column, summed over its training cells: the size of the `weight`, and the length of the `factors`."""
         slots, columns = self.encoding.places[:, SLOT], self.encoding.keys >> 32
-        sizes = {"weight": np.abs(self.weights), "factors": np.sqrt(np.einsum("ij,ij->i", self.factors, self.factors))}
+        lengths = np.sqrt(np.einsum("ij,ij->i", self.factors, self.factors, dtype=np.float64))
+        sizes = {"weight": np.abs(self.weights, dtype=np.float64), "factors": lengths}
         return {
             name: np.bincount(columns, self.counts * size[slots], self.n_features).astype(np.float64)
             for name, size in sizes.items()

@@ -17,6 +17,9 @@ from engine.objectives.elementary import ZERO
 from engine.objectives.lanes import LANES, total
 from engine.simd import Typed, broadcast, instruction, load, splat, store
 
+MAX_PARTNERS = 1 << 26
+"""Floats of working memory for one row, which grow with the square of the fields."""
+
 _QUAD = 4
 _ABSENT = -1
 

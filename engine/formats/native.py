@@ -9,6 +9,7 @@ import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from engine.errors import ModelFileError
+from engine.formats.ffm import ffm_arrays, read_ffm
 from engine.formats.linear import linear_arrays, read_linear
 from engine.formats.validation import MAX_FEATURES, Arrays, check_width, checked_model, damaged, require, usable_params
 from engine.learning import Model
@@ -55,6 +56,7 @@ def _read_trees(params: TreeParams, n_features: int, arrays: Arrays) -> TreeMode
 _KINDS = {
     "gbtree": _Kind(_tree_arrays, _read_trees),
     "gblinear": _Kind(linear_arrays, read_linear),
+    "ffm": _Kind(ffm_arrays, read_ffm),
 }
 
 

@@ -26,7 +26,7 @@ from service.tables.encode import encode_table
 from service.tables.errors import ColumnError, quote, quote_some
 from service.tables.schema import FeatureSchema, fit_schema
 
-DEFAULT_ROUNDS = 100
+DEFAULT_ROUNDS, DEFAULT_EPOCHS = 100, 15
 
 Stored = tuple[ModelVersion, Bundle]
 
@@ -176,7 +176,7 @@ def _check_combinations(request: TrainRequest, roles: Roles, params: CommonParam
 
 def _choose_rounds(request: TrainRequest, params: CommonParams, base: Bundle | None) -> int:
     if not isinstance(params, TreeParams) or params.process_type != "update":
-        return request.num_boost_round or DEFAULT_ROUNDS
+        return request.num_boost_round or (DEFAULT_EPOCHS if params.booster == "ffm" else DEFAULT_ROUNDS)
     if base is None:
         raise ParameterError('`process_type` "update" reworks the trees of a stored model. Set `base_model`.')
     rounds = request.num_boost_round or base.model.n_rounds

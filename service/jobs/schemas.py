@@ -46,7 +46,7 @@ class TrainRequest(BaseModel):
     model: ModelName = Field(description="The name that gains a version.")
     params: Params = {}
     num_boost_round: Rounds | None = Field(
-        None, description="100 if unset, or all of the base model's rounds under `process_type: update`."
+        None, description="100 if unset; 15 epochs for `ffm`; all of the base model under `process_type: update`."
     )
     validation: Validation | None = None
     early_stopping_rounds: Rounds | None = Field(

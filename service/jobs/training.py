@@ -78,6 +78,7 @@ def _prepare(
         schema = base.layout.features
     else:
         schema = _fit_schema(table, attempt.dataset, request, held)
+        schema.keeps_fields = schema.sparse and params.booster == "ffm"
         reporter.warn([*schema.warnings, *leak_warnings(table, str(roles.label), request.features)])
     layout = Layout(schema, roles, attempt.classes)
     inputs, warnings = encode_table(layout.inputs, table)

@@ -1,6 +1,6 @@
 """A trained model together with all that is needed to feed it and to read its answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,6 +9,7 @@ import orjson
 from pydantic import BaseModel, ValidationError
 
 from engine.errors import ModelFileError
+from engine.ffm.model import FfmModel
 from engine.formats.native import dump_model, is_native, load_model
 from engine.formats.xgboost_export import export_xgboost
 from engine.formats.xgboost_import import import_xgboost
@@ -77,6 +78,10 @@ class Bundle:
         )
         classes: list[Class] = list(range(count_classes(model.objective)))
         return cls(model, Layout(features, Roles(), classes or None), {})
+
+    def for_serving(self) -> Self:
+        """Without what only further training needs, which reads the file again."""
+        return replace(self, model=self.model.without_state()) if isinstance(self.model, FfmModel) else self
 
     def as_native(self) -> bytes:
         layout = self.layout

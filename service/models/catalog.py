@@ -62,7 +62,7 @@ class Catalog:
             data = self._files.read(version.file)
         except FileNotFoundError:
             raise NotFoundError(f"The file of {version.model} has been deleted.") from None
-        bundle = Bundle.load(data)
+        bundle = Bundle.load(data).for_serving()
         bundle.model.margins(np.empty((0, bundle.model.n_features), np.float32))  # prepares it, off the event loop
         return bundle, len(data)
 

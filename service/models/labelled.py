@@ -106,4 +106,5 @@ def _take_rows(matrix: Matrix, rows: Int64s) -> Matrix:
     lengths = np.diff(matrix.row_starts)[rows]
     row_starts = np.concatenate([[0], lengths.cumsum()])
     entries = np.arange(row_starts[-1]) + np.repeat(matrix.row_starts[rows] - row_starts[:-1], lengths)
-    return SparseMatrix(row_starts, matrix.features[entries], matrix.values[entries], matrix.n_features)
+    fields = None if matrix.fields is None else matrix.fields[entries]
+    return SparseMatrix(row_starts, matrix.features[entries], matrix.values[entries], matrix.n_features, fields)

@@ -76,6 +76,7 @@ class Importance(BaseModel, extra="forbid"):
     count: dict[str, int] | None = _if_any("Trees: how many they are.")
     effect: dict[str, float] | None = _if_any("Linear: the standard deviation of the feature's contribution.")
     weight: dict[str, float] | None = _if_any("The absolute weights of the feature, summed.")
+    factors: dict[str, float] | None = _if_any("FFM: the lengths of the feature's factors, summed over its rows.")
 
 
 class ModelDescription(ModelVersion):

@@ -17,7 +17,7 @@ from service.tables.numerals import DOUBTFUL_COMMA, DOUBTFUL_POINT, WORD
 from service.tables.options import ReadOptions
 from service.tables.schema import Feature, FeatureSchema, index_in
 from service.tables.spans import Spans
-from service.tables.stored import FEATURES, TIMESTAMP, VALUES, is_sparse
+from service.tables.stored import FEATURES, FIELDS, TIMESTAMP, VALUES, is_sparse
 from service.tables.typed import as_text, column_type, standardize
 
 Encoded = tuple[Matrix, list[str]]
@@ -188,7 +188,12 @@ class Encoder:
         if not kept.all():
             self._unknown_entries += int(np.count_nonzero(~kept))
             rows, positions, values = rows[kept], positions[kept], values[kept]
-        return self.entries(table.num_rows, rows, positions, values)
+        if not schema.keeps_fields or FIELDS not in table.column_names:
+            return self.entries(table.num_rows, rows, positions, values)
+        named = pa.types.is_string(tokens.type)
+        fields = schema.token_fields[positions] if named else np.asarray(pc.list_flatten(table[FIELDS]))[kept]
+        row_starts = rows.searchsorted(np.arange(table.num_rows + 1))
+        return SparseMatrix(row_starts, positions.astype(np.int32), values, schema.n_features, fields)
 
     def _refuse_other_features(self) -> None:
         """A sparse file can hold only numbers, and only of features called fN or, in libffm, field:name."""
@@ -243,4 +248,7 @@ def stack(schema: FeatureSchema, parts: Sequence[Matrix]) -> Matrix:
         return np.concatenate([np.asarray(part) for part in parts], out=matrix) if parts else matrix
     lengths = np.concatenate([[0], *(np.diff(part.row_starts) for part in sparse)])
     features, values = np.concatenate([p.features for p in sparse]), np.concatenate([p.values for p in sparse])
-    return SparseMatrix(np.cumsum(lengths), features, values, schema.n_features)
+    fields = [part.fields for part in sparse if part.fields is not None]
+    return SparseMatrix(
+        np.cumsum(lengths), features, values, schema.n_features, np.concatenate(fields) if fields else None
+    )

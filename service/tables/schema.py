@@ -45,6 +45,7 @@ class FeatureSchema(BaseModel):
     n_indexed: int = Field(0, ge=0)
     first_index: int = Field(0, ge=0, le=1)
     sparse: bool = Field(False, description="Trained on LIBSVM or libffm data.")
+    keeps_fields: bool = Field(False, description="The model wants each libffm entry's field.")
     imported: bool = Field(False, description="From XGBoost, whose trees send an unseen category left.")
     missing: list[str] = Field([], description="The training file's own spellings of missing.")
 
@@ -89,6 +90,11 @@ class FeatureSchema(BaseModel):
         counts = np.zeros(self.n_features, np.int32)
         counts[self.n_indexed :] = [len(feature.categories or ()) for feature in self.features]
         return counts
+
+    @cached_property
+    def token_fields(self) -> Int32s:
+        """For features called `field:name`, each one's field as a number."""
+        return np.unique([name.partition(":")[0] for name in self.names], return_inverse=True)[1].astype(np.int32)
 
     @property
     def warnings(self) -> list[str]:
