@@ -105,8 +105,11 @@ def solve(design: Design, term: int, sums: Sums, totals: Float64s, rule: Rule, w
     slope, mass, curvature = sums
     if rule.center and curvature:
         mean, noise = mass / totals[HESSIAN], _FLOAT32_NOISE if design.kinds[term] == FULL else _FLOAT64_NOISE
-        is_constant = curvature - mean * mass <= noise * curvature
-        slope, curvature = (0.0, 0.0) if is_constant else (slope - mean * totals[GRADIENT], curvature - mean * mass)
+        centred = curvature - mean * mass
+        if centred <= noise * curvature:
+            slope = curvature = 0.0
+        else:  # gradients are float32 for every kind of column, and a longer step would feed on their rounding
+            slope, curvature = slope - mean * totals[GRADIENT], max(centred, _FLOAT32_NOISE * curvature)
     unit = 1 / np.float64(design.scales[term])
     slope, curvature = slope * unit, curvature * unit * unit
     pull = curvature * weight - slope

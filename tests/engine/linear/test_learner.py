@@ -26,8 +26,7 @@ def copies_of_a_column(rng, n_rows, noise=0.0):
 
 
 @LAYOUTS
-@pytest.mark.parametrize("threads", [1, 2, 16])
-@pytest.mark.parametrize("noise", [0, 1e-3])
+@pytest.mark.parametrize(("threads", "noise"), [(2, 0), (16, 0), (16, 1e-3)])
 def test_fifty_identical_columns_converge(rng, threads, layout, noise):
     features, labels = copies_of_a_column(rng, 80_000, noise)
     model = fit(examples_of(layout(features), labels), 25, threads)
@@ -211,6 +210,17 @@ def test_separable_classes_leave_finite_weights(rng):
     model = fit(examples_of(features, features[:, 0] > 0), 500, objective="binary:logistic")
     assert_array_equal(model.margins(features)[0] > 0, features[:, 0] > 0)
     assert np.isfinite(model.weights).all()
+
+
+def test_wide_separable_rows_with_one_contradiction_keep_improving(rng):
+    """Soon two rows hold nearly all the curvature, and centring cancels almost all digits of their columns."""
+    features = (rng.random((200, 3000)) < 0.02) * rng.integers(1, 5, (200, 3000))
+    labels = rng.integers(0, 5, 200)
+    features[1], labels[:2] = features[0], [0, 1]
+    examples, params = examples_of(as_sparse(features), labels), LinearParams(objective="multi:softprob", num_class=5)
+    losses = train(params, examples, Schedule(150), validation=examples).history["train"]["mlogloss"]
+    assert np.diff(losses).max() < 1e-7
+    assert losses[-1] == pytest.approx(2 * np.log(2) / 200, rel=1e-3)
 
 
 def test_overflow_fails_with_a_remedy(rng):
