@@ -8,6 +8,7 @@ from engine.learners import parse_params
 from engine.linear.warmup import warm_linear_prediction, warm_linear_training
 from engine.objectives.warmup import warm_objectives, warm_transforms
 from engine.training import Schedule, train
+from engine.tree.paging_warmup import warm_paging
 from engine.tree.predict_warmup import warm_prediction
 
 
@@ -29,6 +30,7 @@ def warm_training() -> None:
     ]
     for features, settings in cases:
         train(parse_params(settings), Examples(features, Targets(values)), Schedule(1))
+    warm_paging()
     warm_objectives()
     warm_linear_training()
     warm_ffm_training()

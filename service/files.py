@@ -3,17 +3,16 @@
 import fcntl
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
-import pyarrow as pa
 from obstore.store import LocalStore, from_url
 
 from service.errors import NotFoundError
 from service.settings import Settings
-from service.tables.stored import open_table
+from service.tables.mapped import MappedTable
 
 
 def dataset_file(dataset_id: str) -> str:
@@ -50,11 +49,10 @@ class FileStore:
                 copy.writelines(self._store.get(key))
             yield path
 
-    def table(self, dataset_id: str) -> pa.Table:
-        """A dataset, mapped into memory. It stays readable if its file is deleted."""
+    def table(self, dataset_id: str, on_read: Callable[[], None] = lambda: None) -> MappedTable:
         try:
             with self.local(dataset_file(dataset_id)) as path:
-                return open_table(path)
+                return MappedTable(path, on_read)
         except FileNotFoundError:
             raise NotFoundError(f"The file of {dataset_id} has been deleted. Upload it again.") from None
 

@@ -6,6 +6,7 @@ from pydantic import Field, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from service.cpus import usable_cpus
+from service.memory import usable_memory
 from service.tables.options import Limits
 
 
@@ -19,6 +20,9 @@ class Settings(BaseSettings, Limits):
     storage_url: str | None = Field(None, description="A file:// or s3:// URL. Unset means the data folder.")
     workers: int = Field(1, ge=0, description="Worker processes, and so jobs that run at once.")
     threads: PositiveInt = Field(default_factory=usable_cpus, description="Threads, which the workers share equally.")
+    memory_limit_mb: PositiveInt | None = Field(
+        None, description="For a job that names none. Unset means half the usable memory, shared among the workers."
+    )
     lease_seconds: float = Field(10, gt=0, description="Silence after which a running job is given up for dead.")
     max_job_crashes: PositiveInt = Field(3, description="Times a job may be cut short before it fails.")
     model_cache_mb: PositiveInt = Field(512, description="Total file size of the models kept loaded.")
@@ -30,3 +34,8 @@ class Settings(BaseSettings, Limits):
     @property
     def threads_per_job(self) -> int:
         return max(1, self.threads // max(1, self.workers))
+
+    @property
+    def megabytes_per_job(self) -> int:
+        """The other half is for the API process, the models that it serves, and each process's own code."""
+        return self.memory_limit_mb or (usable_memory() >> 20) // (2 * max(1, self.workers))

@@ -72,6 +72,8 @@ def find_cuts(
         found.edges[found.starts[feature] :][: room[feature]] = np.arange(room[feature])
     for columns in batches():
         _survey(columns, np.flatnonzero(~categorical & (columns.lengths > 0) & (found.counts <= room)), found, team)
+        if (categorical | (found.counts > room)).all():
+            break  # the other batches need not be read
 
     crowded = np.flatnonzero(found.counts > room)
     found.may_be_missing[crowded] = True  # the survey stopped early, so it cannot tell

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from engine.arrays import Float32s, Int32s, Int64s
 from engine.budget import Budget
@@ -38,6 +40,11 @@ class RowSource:
     read: Callable[[int, int], Matrix]  # rows start to stop - 1; the same every time
     n_entries: int | None = None  # of a sparse source
 
+    @classmethod
+    def outline(cls, shape: tuple[int, int], n_entries: int | None) -> Self:
+        """Sizes alone, for working out what training would need."""
+        return cls(shape, NotImplemented, n_entries)
+
     @property
     def nbytes(self) -> int:
         """The size of all rows as a Matrix."""
@@ -51,6 +58,16 @@ class RowSource:
 
 def load(features: Matrix | RowSource) -> Matrix:
     return features.read(0, features.shape[0]) if isinstance(features, RowSource) else features
+
+
+def take_rows(matrix: Matrix, rows: Int64s) -> Matrix:
+    if not isinstance(matrix, SparseMatrix):
+        return matrix[rows]
+    lengths = matrix.row_starts[rows + 1] - matrix.row_starts[rows]
+    row_starts = np.concatenate([[0], lengths.cumsum()])
+    entries = np.arange(row_starts[-1]) + np.repeat(matrix.row_starts[rows] - row_starts[:-1], lengths)
+    fields = None if matrix.fields is None else matrix.fields[entries]
+    return SparseMatrix(row_starts, matrix.features[entries], matrix.values[entries], matrix.n_features, fields)
 
 
 @dataclass(frozen=True)

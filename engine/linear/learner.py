@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.arrays import Float32s, Float64s, Int32s
-from engine.data.matrix import Examples, RowSource, load
+from engine.data.matrix import Examples, Matrix, RowSource, load
 from engine.errors import DivergedError, ParameterError
 from engine.learning import Scores
 from engine.linear.coord_descent import coord_descent
@@ -25,6 +25,7 @@ from engine.threads import SOLO, Team
 
 UPDATERS = {"shotgun": shotgun, "coord_descent": coord_descent}
 MAX_COEFFICIENTS = 2**26
+PURPOSE = "a linear model, which keeps all rows in memory"
 
 
 class _State(NamedTuple):
@@ -55,7 +56,8 @@ class LinearLearner:
             raise ParameterError(
                 f"`base_model` has {len(base.biases)} outputs, but this objective has {objective.n_outputs}."
             )
-        _check_budget(examples, validation, base)
+        held = validation.features if validation else None
+        examples.budget.require(needed_bytes(examples.features, held, counts, objective.n_outputs), PURPOSE)
         self._params, self._objective, self._examples, self._team = params, objective, examples, team
         self._features = column_major(load(examples.features), team)
         self._validation = validation and (load(validation.features), validation)
@@ -177,13 +179,14 @@ def _untrained(params: LinearParams, category_counts: Int32s, intercepts: Float3
     return LinearModel(params, 0, counts, intercepts, np.zeros(n_outputs), weights, unknown, unknown)
 
 
-def _check_budget(examples: Examples, validation: Examples | None, model: LinearModel) -> None:
+def needed_bytes(
+    features: Matrix | RowSource, validation: Matrix | RowSource | None, category_counts: Int32s, n_outputs: int
+) -> float:
     """Every step reads a column from end to end, so the rows cannot be paged."""
-    n_rows, n_outputs = examples.features.shape[0], len(model.biases)
-    needed = n_rows * (16 + 44 * n_outputs + 8 * np.count_nonzero(model.category_counts))
-    needed += 64 * len(model.weights) + 6 * model.weights.nbytes
-    if isinstance(source := examples.features, RowSource):
-        needed += source.nbytes * (1 if source.n_entries is None else 3)  # a sparse matrix is also kept by column
-    if validation and isinstance(validation.features, RowSource):
-        needed += validation.features.nbytes
-    examples.budget.require(float(needed), "a linear model, which keeps all rows in memory")
+    needed = features.shape[0] * (16 + 44 * n_outputs + 8 * np.count_nonzero(category_counts))
+    needed += (64 + 48 * n_outputs) * int(locate_terms(category_counts)[-1])
+    if isinstance(features, RowSource):
+        needed += features.nbytes * (1 if features.n_entries is None else 3)  # a sparse matrix is also kept by column
+    if isinstance(validation, RowSource):
+        needed += validation.nbytes * (1 if validation.n_entries is None else 2) + validation.shape[0] * 12 * n_outputs
+    return float(needed)

@@ -25,9 +25,49 @@ _STEPS_PER_THREAD = 150_000  # about 150 microseconds of a tree, which repays wa
 _MOST_ROWS_SIDE_BY_SIDE = 400_000  # beyond this, each thread's own row buffers cost too much memory
 _RESIDENT_GROWER_ROW_BYTES, _PAGED_GROWER_ROW_BYTES = 26, 8
 _PAGED_BATCH = 32  # a batch costs a pass over the pages, so take whole levels
-_FEWEST_PAGE_ROWS, _MOST_PAGE_ROWS = 256, 2**18
-_PAGE_COPIES = 6  # while pages are written: as read, as encoded, binned, the one before, and the sample for the cuts
+_FEWEST_PAGE_ROWS, _MOST_PAGE_ROWS = 1024, 2**18
+_PAGE_COPIES = 4  # while pages are written: the page as read, the one before, the reader's own, and the cuts' sample
+_PAGE_NODE_BYTES = 40  # each page knows where each node's rows are
 _RESERVE = 4 * MEGABYTE
+
+
+class Estimate(NamedTuple):
+    """In bytes."""
+
+    kept: int  # for the rows, wherever their features are
+    resident: float  # all that training in memory takes, at its peak
+    paged: float  # the least that training from pages takes
+    bins: float
+    page_row: int  # for each row of a page, while pages are written
+
+    @property
+    def least(self) -> float:
+        return min(self.resident, self.paged)
+
+
+def estimate(
+    params: TreeParams,
+    objective: Objective,
+    features: Matrix | RowSource,
+    validation: Matrix | RowSource | None,
+    n_given: int,
+) -> Estimate:
+    """`n_given` counts labels, weights and base margins. A matrix that the caller holds already costs nothing."""
+    n_rows = features.shape[0]
+    kept = _RESERVE + n_rows * (4 * n_given + _row_bytes(params, objective, trains=True))
+    if validation is not None:
+        kept += validation.shape[0] * (4 * n_given + _row_bytes(params, objective, trains=False))
+    loaded = sum(part.nbytes for part in (features, validation) if isinstance(part, RowSource))
+    loaded += n_rows * _RESIDENT_GROWER_ROW_BYTES
+    if not isinstance(features, RowSource):
+        return Estimate(kept, kept + loaded, math.inf, 0, 0)
+    is_sparse = features.n_entries is not None
+    bins = features.nbytes * (2 if is_sparse else 1 if params.max_bin > 256 else 0.55)
+    page_row = _PAGE_COPIES * (1 + (3 if is_sparse else 1) * features.nbytes // n_rows)
+    # Small pages are many, and each has its own upkeep. Both costs are least where they are equal.
+    page_rows = max(_FEWEST_PAGE_ROWS, math.sqrt(n_rows * _page_upkeep(params) / page_row))
+    paged = kept + n_rows * _PAGED_GROWER_ROW_BYTES + 2 * page_rows * page_row
+    return Estimate(kept, kept + 1.25 * (loaded + bins), paged, bins, page_row)  # a fifth is for histograms
 
 
 class Crew(NamedTuple):
@@ -45,24 +85,22 @@ class Placement:
         self._params, self._n_outputs, self._examples = params, objective.n_outputs, examples
         features, budget = examples.features, examples.budget
         self._n_rows = features.shape[0]
-        sources = [part.features for part in (examples, validation) if part and isinstance(part.features, RowSource)]
-        kept = _RESERVE + self._n_rows * _row_bytes(params, objective, examples, trains=True)
-        if validation:
-            kept += validation.features.shape[0] * _row_bytes(params, objective, validation, trains=False)
-        loaded = sum(source.nbytes for source in sources) + self._n_rows * _RESIDENT_GROWER_ROW_BYTES
-        self._page_rows = 0
-        if isinstance(features, RowSource):
-            is_sparse, is_wide = features.n_entries is not None, params.max_bin > 256
-            self._bin_bytes = features.nbytes * (2 if is_sparse else 1 if is_wide else 0.55)
-            loaded += int(self._bin_bytes)
-            if kept + 1.25 * loaded > budget.bytes:  # the rest is for reading, and for histograms
-                loaded = self._n_rows * _PAGED_GROWER_ROW_BYTES
-                page_row_bytes = _PAGE_COPIES * (1 + (3 if is_sparse else 1) * features.nbytes // self._n_rows)
-                budget.require(kept + loaded + _FEWEST_PAGE_ROWS * page_row_bytes, "what it keeps for each row")
-                # Gradients and the growers' buffers are not yet in use while pages are written.
-                free = budget.bytes - kept + self._n_rows * 8 * self._n_outputs
-                self._page_rows = int(min(free // page_row_bytes, _MOST_PAGE_ROWS))
-        self._used = kept + loaded
+        given = examples.targets.labels, examples.targets.weights, examples.base_margins
+        n_given = sum(array is not None for array in given)
+        sizes = estimate(params, objective, features, validation.features if validation else None, n_given)
+        self._bin_bytes, self._page_rows = sizes.bins, 0
+        self.is_paged = isinstance(features, RowSource) and sizes.resident > budget.bytes
+        if self.is_paged:
+            budget.require(sizes.least, "what it keeps of each row")
+            # Gradients and the growers' buffers are not yet in use while pages are written.
+            free = budget.bytes - sizes.kept + self._n_rows * 8 * self._n_outputs
+            self._page_rows = int(min(free // sizes.page_row, _MOST_PAGE_ROWS))
+            upkeep = _page_upkeep(params) * self._n_rows / self._page_rows
+            self._used = sizes.kept + self._n_rows * _PAGED_GROWER_ROW_BYTES + upkeep
+        else:
+            # By the time that histograms are needed, features read from a source have made way for their bins.
+            self._used = sizes.kept + 0.8 * (sizes.resident - sizes.kept)
+            self._used -= features.nbytes if isinstance(features, RowSource) else 0
 
     def batches(self, part: Examples, spill: bool) -> Batches:
         """With `spill`, rows that stay out of memory are still read from their source only once."""
@@ -115,13 +153,17 @@ class Placement:
         )
 
 
-def _row_bytes(params: TreeParams, objective: Objective, part: Examples, trains: bool) -> int:
+def _page_upkeep(params: TreeParams) -> int:
+    n_leaves = min(params.max_leaves or 2**12, 2 ** min(params.max_depth or 12, 12))
+    return _PAGE_NODE_BYTES * max(1024, 4 * n_leaves)
+
+
+def _row_bytes(params: TreeParams, objective: Objective, trains: bool) -> int:
     """What is held for each row wherever its features are, counting the temporary arrays of the larger steps."""
-    given = 4 * sum(array is not None for array in (part.targets.labels, part.targets.weights, part.base_margins))
     sorts = (
         objective.task == "ranking" or "cox" in params.objective or any("auc" in name for name in params.eval_metric)
     )
-    size = given + 4 * objective.n_outputs + (40 if sorts else 4)
+    size = 4 * objective.n_outputs + (40 if sorts else 4)
     if trains:
         size += 8 * objective.n_outputs + 12 * (params.subsample < 1)
         size += (28 + 4 * objective.n_outputs) * bool(objective.leaf_quantiles or params.edits_trees)

@@ -1,5 +1,6 @@
 """What passes between a supervisor and its worker process."""
 
+import threading
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -50,6 +51,7 @@ class Reporter:
     def __init__(self, attempt: Attempt, supervisor: Connection) -> None:
         self.report = attempt.report
         self._supervisor = supervisor
+        self._turn = threading.Lock()
         self._lap_start = time.monotonic()
         self._next_update = self._lap_start + _SECONDS_BETWEEN_UPDATES
 
@@ -62,6 +64,11 @@ class Reporter:
         now = time.monotonic()
         self.report.seconds[phase] = round(now - self._lap_start, 4)
         self._lap_start = now
+
+    def pulse(self) -> None:
+        """Like `advance`, for work between rounds, and for any thread."""
+        with self._turn:
+            self.advance(self.report.progress.round)
 
     def advance(self, done: int) -> None:
         """Cheap enough to call after every round. Raises AbandonedError if the job is no longer wanted."""

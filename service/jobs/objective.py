@@ -1,5 +1,6 @@
 """What a label column means: the objective, if none was named, and the classes."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -16,9 +17,10 @@ _GLIMPSE = 4 * MAX_OUTPUTS
 
 
 def choose_objective(
-    params: CommonParams, label: pa.ChunkedArray, has_groups: bool
+    params: CommonParams, chunks: Iterable[pa.ChunkedArray], has_groups: bool
 ) -> tuple[dict[str, Any], list[Class] | None, list[str]]:
-    """The parameters to fill in, the classes of a classifier, and warnings."""
+    """The parameters to fill in, the classes of a classifier, and warnings. No label may be missing."""
+    label = _distinct(chunks)
     objective = params.objective if "objective" in params.model_fields_set else None
     if objective is None and has_groups:
         return {"objective": "rank:ndcg"}, None, []
@@ -51,15 +53,22 @@ def choose_objective(
     return {"objective": objective}, classes, []
 
 
+def _distinct(chunks: Iterable[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """The distinct labels, or some of them if they are too many for classes. The first rows usually settle that."""
+    found: list[pa.Array] = []
+    for part in (part for chunk in chunks for part in (chunk[:_GLIMPSE], chunk[_GLIMPSE:])):
+        found = [pc.unique(pa.chunked_array([*found, *part.chunks], part.type))]
+        if len(found[0]) > MAX_OUTPUTS:
+            break
+    return pa.chunked_array(found)
+
+
 def _few_values(label: pa.ChunkedArray, most: int) -> list[Class]:
-    """The distinct labels, or none if there are more than `most`. The first rows usually settle that."""
-    if any(pc.count_distinct(part).as_py() > most for part in (label.slice(0, _GLIMPSE), label)):
-        return []
-    return sorted_classes(label)
+    return sorted_classes(label) if len(label) <= most else []
 
 
 def _lies_within(label: pa.ChunkedArray, low: int, high: int) -> bool:
-    if not is_number(label) or label.null_count:
+    if not is_number(label):
         return False
     extremes = pc.min_max(label).as_py()
     return bool(low <= extremes["min"] and extremes["max"] <= high)

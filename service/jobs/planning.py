@@ -3,20 +3,24 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from engine.errors import EngineError, ParameterError
 from engine.learners import check_continuable, parse_params
 from engine.objectives.registry import make_objective
 from engine.params import CommonParams, TreeParams
+from engine.tree.model import TreeModel
 from service.datasets.schemas import Dataset
 from service.datasets.store import DatasetStore
 from service.errors import InvalidInputError, NotFoundError
 from service.files import FileStore
 from service.inference.answers import check_table_width
+from service.jobs.budget import check_budget, job_budget
 from service.jobs.objective import choose_objective
-from service.jobs.params import inherit, lift_wrapper_keys, with_positions
+from service.jobs.params import inherit, lift_wrapper_keys, refuse_doubtful_positions, with_positions
 from service.jobs.queue import Plan
+from service.jobs.reworking import rework_params
 from service.jobs.schemas import PredictRequest, Progress, Report, TrainRequest
 from service.jobs.splitting import held_out_rows
 from service.models.bundle import Bundle
@@ -24,6 +28,8 @@ from service.models.labelled import Labelled, require_column
 from service.models.schemas import ModelVersion, Roles
 from service.tables.encode import encode_table
 from service.tables.errors import ColumnError, quote, quote_some
+from service.tables.labels import refuse_missing
+from service.tables.mapped import MappedTable
 from service.tables.schema import FeatureSchema, fit_schema
 
 DEFAULT_ROUNDS, DEFAULT_EPOCHS = 100, 15
@@ -35,7 +41,7 @@ def plan_prediction(request: PredictRequest, model: Stored, datasets: DatasetSto
     version, bundle = model
     dataset, table = _open(request.dataset, datasets, files)
     check_table_width(bundle, request.output)
-    encode_table(bundle.layout.inputs, table.slice(0, 1), request.absent == "missing")
+    encode_table(bundle.layout.inputs, table.first_row(), request.absent == "missing")
     report = Report(progress=Progress(total=dataset.rows), model=version.model)
     return Plan(request.model_copy(update={"model": version.model}), report, model_file=version.file)
 
@@ -49,25 +55,33 @@ def plan_training(request: TrainRequest, base: Stored | None, datasets: DatasetS
     if base_bundle:
         params, classes = _continue_params(request, base_bundle), base_bundle.layout.classes
         schema = _kept_features(request, roles, base_bundle.layout.features)
-        encode_table(schema, table.slice(0, 1))
+        encode_table(schema, table.first_row())
     else:
+        refuse_missing(table.chunks(str(roles.label)), "label")
         filled, classes, warnings = choose_objective(
-            parse_params(request.params), table[roles.label], roles.group is not None
+            parse_params(request.params), table.chunks(str(roles.label)), roles.group is not None
         )
         params = parse_params(request.params | filled)
         schema = _choose_features(request, roles, dataset, table)
+    refuse_doubtful_positions(params, request.params, schema)
     with_positions(params, schema)
     _check_combinations(request, roles, params, schema)
-    labelled = Labelled(table, roles, classes, params)
+    validation, opened = request.validation, [(dataset, table)]
+    if validation and validation.dataset is not None:
+        opened.append(_open(validation.dataset, datasets, files))
+    if request.memory_limit_mb:
+        with_roles = request.model_copy(update=roles.model_dump())
+        budget = job_budget(request.memory_limit_mb, with_roles, [table for _, table in opened])
+        check_budget(budget, with_roles, params, schema, [dataset for dataset, _ in opened])
 
-    validation = request.validation
+    labelled = Labelled(table, roles, classes, params)
     if validation and validation.fraction:
         held_out_rows(labelled, classes is not None, validation.fraction, params.seed)
     elif validation and validation.dataset is not None:
-        other = _open(validation.dataset, datasets, files)[1]
+        other = opened[1][1]
         try:
             Labelled(other, roles, classes, params)
-            encode_table(schema, other.slice(0, 1))
+            encode_table(schema, other.first_row())
         except (InvalidInputError, EngineError) as failure:
             raise type(failure)(f"In the validation dataset: {failure}") from None
 
@@ -87,16 +101,18 @@ def plan_training(request: TrainRequest, base: Stored | None, datasets: DatasetS
     )
 
 
-def _open(dataset_id: str, datasets: DatasetStore, files: FileStore) -> tuple[Dataset, pa.Table]:
+def _open(dataset_id: str, datasets: DatasetStore, files: FileStore) -> tuple[Dataset, MappedTable]:
     try:
         return datasets.get(dataset_id), files.table(dataset_id)
     except NotFoundError as failure:
         raise InvalidInputError(failure.detail) from None
 
 
-def _choose_roles(request: TrainRequest, dataset: Dataset, table: pa.Table, base: Bundle | None) -> Roles:
+def _choose_roles(request: TrainRequest, dataset: Dataset, table: MappedTable, base: Bundle | None) -> Roles:
     """As the request says, or else as a sparse file does, or else as the base model had them."""
-    named = base.layout.roles.model_dump(exclude={"weight"}) if base else {}
+    named = base.layout.roles.model_dump() if base else {}
+    if "weight" in request.model_fields_set or named.get("weight") not in table.column_names:
+        named["weight"] = None
     if dataset.sparse:
         named |= {"label": dataset.sparse.label, "group": dataset.sparse.group}
     roles = Roles(**named | request.model_dump(include=set(Roles.model_fields), exclude_none=True))
@@ -110,7 +126,7 @@ def _choose_roles(request: TrainRequest, dataset: Dataset, table: pa.Table, base
     return roles
 
 
-def _choose_features(request: TrainRequest, roles: Roles, dataset: Dataset, table: pa.Table) -> FeatureSchema:
+def _choose_features(request: TrainRequest, roles: Roles, dataset: Dataset, table: MappedTable) -> FeatureSchema:
     """The features' names and types. Dictionaries are left to the worker, so these are learnt from one row."""
     if dataset.sparse:
         whole = fit_schema(table, dataset, None, request.categorical)
@@ -128,7 +144,7 @@ def _choose_features(request: TrainRequest, roles: Roles, dataset: Dataset, tabl
     chosen = dict.fromkeys(available if request.features is None else request.features)
     if not (names := [name for name in chosen if name not in left_out]):
         raise ColumnError("No column is left to learn from. Check `features` and `ignore`, or upload more columns.")
-    return fit_schema(table if dataset.sparse else table.slice(0, 1), dataset, names, request.categorical)
+    return fit_schema(table if dataset.sparse else pa.table(table.first_row()), dataset, names, request.categorical)
 
 
 def _kept_features(request: TrainRequest, roles: Roles, schema: FeatureSchema) -> FeatureSchema:
@@ -161,8 +177,16 @@ def _continue_params(request: TrainRequest, base: Bundle) -> CommonParams:
             f"`base_model` was trained for {original.task} with {original.n_outputs} output(s), and these parameters "
             f"ask for {objective.task} with {objective.n_outputs}. Leave out `objective` and `num_class`."
         )
+    margins = np.ones((objective.n_outputs, 1), np.float32)
+    if objective.task == "regression" and not np.allclose(objective.transform(margins), original.transform(margins)):
+        raise ParameterError(
+            f"`{params.objective}` has another link than `{before.objective}`, so it would misread what `base_model` "
+            "has learnt. Leave out `objective` or `base_model`."
+        )
     if params.base_score != before.base_score:
         raise ParameterError("A model keeps the `base_score` of its `base_model`. Leave it out.")
+    if isinstance(params, TreeParams) and isinstance(base.model, TreeModel) and params.process_type == "update":
+        return rework_params(params, request.params, base.model)
     return params
 
 
@@ -180,8 +204,9 @@ def _choose_rounds(request: TrainRequest, params: CommonParams, base: Bundle | N
     if base is None:
         raise ParameterError('`process_type` "update" reworks the trees of a stored model. Set `base_model`.')
     rounds = request.num_boost_round or base.model.n_rounds
-    if not 0 < rounds <= base.model.n_rounds:
+    if not 0 < rounds == base.model.n_rounds:
         raise ParameterError(
-            f"`base_model` has {base.model.n_rounds} rounds, too few to update {rounds}. Leave out `num_boost_round`."
+            f"An update reworks all {base.model.n_rounds} rounds of `base_model`, not {rounds}. "
+            "Leave out `num_boost_round`."
         )
     return rounds

@@ -36,6 +36,8 @@ async def create_job(
 ) -> Job:
     """Queue a job. Whatever can be refused before it runs is refused now."""
     stores = services.datasets, services.files
+    if request.memory_limit_mb is None and services.settings.workers:  # else the worker's own machine decides
+        request.memory_limit_mb = services.settings.megabytes_per_job
     if isinstance(request, TrainRequest):
         base = None if request.base_model is None else await _resolve(request.base_model, services)
         plan = await services.offload(lambda: plan_training(request, base, *stores))

@@ -16,6 +16,10 @@ Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = "queued", "running"
 
 Rounds = Annotated[int, Field(ge=1, le=MAX_ROUNDS, strict=True)]
+MemoryLimit = Annotated[
+    int | None,
+    Field(ge=1, le=2**40, description="Megabytes for the job's data and working arrays. Unset means the server's."),
+]
 
 
 class Validation(BaseModel):
@@ -60,6 +64,7 @@ class TrainRequest(BaseModel):
     group: str | None = Field(None, description="The column that tells which rows are ranked against each other.")
     base_margin: str | None = Field(None, description="The column of starting margins. Predictions need it too.")
     base_model: str | None = Field(None, description="A reference to the model to continue from, or to rework.")
+    memory_limit_mb: MemoryLimit = None
 
 
 class PredictRequest(Scoring):
@@ -68,6 +73,7 @@ class PredictRequest(Scoring):
     kind: Literal["predict"]
     dataset: str = Field(description="The id of the dataset to score.")
     model: str = Field(description="A reference to the model.")
+    memory_limit_mb: MemoryLimit = None
 
 
 def _kind(request: Any) -> str:
@@ -96,6 +102,7 @@ class Report(BaseModel):
     best_round: int | None = Field(None, description="Where the model ends, counting this job's rounds from 1.")
     metrics: Scores = Field({}, description="The scores at `best_round`.")
     nodes_pruned: int | None = Field(None, description="Nodes that the `prune` updater removed, if it ran.")
+    from_disk: bool | None = Field(None, description="Whether training read from disk to keep to `memory_limit_mb`.")
     model: str | None = Field(None, description="The version made, or the one that a `predict` job uses.")
     seconds: dict[str, float] = Field({}, description="Time spent `queued`, to `prepare`, and to `train` or `predict`.")
     warnings: list[str] = []

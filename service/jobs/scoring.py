@@ -8,10 +8,12 @@ from itertools import chain
 import pyarrow as pa
 import pyarrow.parquet
 
+from engine.budget import MEGABYTE
 from engine.threads import Team
-from service.files import FileStore, dataset_file
+from service.files import FileStore
 from service.inference.answers import answer, values_per_row
 from service.jobs.attempt import Attempt, Reporter
+from service.jobs.budget import allocators_for
 from service.jobs.schemas import PredictRequest
 from service.models.bundle import Bundle
 from service.settings import Settings
@@ -20,6 +22,7 @@ from service.tables.replies import CSV, PARQUET, write_table
 from service.tables.stored import iter_batches
 
 _VALUES_PER_BATCH = 1 << 22
+_BYTES_PER_VALUE = 64  # a value is copied a few times on its way, and most of the limit is left for reading
 
 
 def score_dataset(
@@ -28,21 +31,23 @@ def score_dataset(
     assert attempt.model_file
     bundle = Bundle.load(files.read(attempt.model_file))
     encoder = Encoder(bundle.layout.inputs, request.absent == "missing")
-    step = max(1, _VALUES_PER_BATCH // values_per_row(bundle, request.output))
+    table, megabytes = files.table(request.dataset), request.memory_limit_mb or settings.megabytes_per_job
+    n_values = min(_VALUES_PER_BATCH, megabytes * MEGABYTE // _BYTES_PER_VALUE)
+    step = max(1, n_values // values_per_row(bundle, request.output))
     reporter.lap("prepare")
     with (
-        files.local(dataset_file(request.dataset)) as source,
+        allocators_for(megabytes, table.nbytes, settings.threads_per_job),
         files.scratch_file() as result,
         Team(settings.threads_per_job) as team,
     ):
         with ExitStack() as stack:
-            writer, done = None, 0
-            for rows in (batch.slice(at, step) for batch in iter_batches(source) for at in range(0, len(batch), step)):
+            writer = None
+            for done, rows in table.runs(step):
                 answers = answer(bundle, encoder.table(rows, done), request.output, team, done)
                 scored = pa.table(answers.as_columns())
                 writer = writer or stack.enter_context(pa.ipc.new_file(str(result), scored.schema))
                 writer.write_table(scored)
-                reporter.advance(done := done + len(rows))
+                reporter.advance(done + len(rows))
         files.put(attempt.output_file, result)
     reporter.warn(encoder.warnings())
     reporter.lap("predict")

@@ -15,6 +15,7 @@ from service.jobs.attempt import AbandonedError, Attempt, Reporter, Update
 from service.jobs.schemas import Progress, Report, TrainRequest
 from service.jobs.scoring import score_dataset
 from service.jobs.training import train_model
+from service.memory import release_unused
 from service.problems import Problem
 from service.settings import Settings
 
@@ -28,12 +29,13 @@ def work(settings: Settings, scratch: Path, supervisor: Connection) -> None:
     os.nice(_NICENESS)  # before any pool of threads starts, as each inherits its creator's priority
     pa.set_cpu_count(settings.threads_per_job)
     files = FileStore(settings, scratch)
+    release_unused()
     supervisor.send(Update("queued", Report(progress=Progress(total=0))))
     while True:
         # None asks to stop, and may come when the work has just ended.
         if attempt := supervisor.recv():
             supervisor.send(_run(attempt, files, settings, Reporter(attempt, supervisor)))
-            pa.default_memory_pool().release_unused()
+            release_unused()
 
 
 def _run(attempt: Attempt, files: FileStore, settings: Settings, reporter: Reporter) -> Update:

@@ -1,68 +1,74 @@
-"""A stored table as the engine's examples, for training, validation and evaluation alike."""
+"""The columns of a stored table that are not features, for training, validation and evaluation alike."""
 
+from collections.abc import Callable
 from difflib import get_close_matches
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from engine.arrays import Float32s, Int64s
-from engine.data.matrix import Examples, Matrix, SparseMatrix, Targets
+from engine.arrays import Bools, Float32s, Int32s, UInt32s
+from engine.data.matrix import Targets
 from engine.objectives.registry import make_metrics, make_objective
 from engine.params import CommonParams
-from service.models.layout import Layout
 from service.models.schemas import Roles
-from service.tables.encode import encode_table
-from service.tables.errors import CellError, ColumnError, quote, quote_some
-from service.tables.labels import Class, encode_classes, encode_numbers
+from service.tables.errors import CellError, ColumnError, Place, quote, quote_some, rows_from
+from service.tables.labels import Class, encode_classes, encode_numbers, refuse_missing
+from service.tables.mapped import MappedTable
 from service.tables.stored import is_sparse
+
+
+class Selection(NamedTuple):
+    """Rows in the order that the engine sees them, and what goes with each."""
+
+    rows: UInt32s | None  # None means all, as the table has them
+    targets: Targets
+    base_margins: Float32s | None
 
 
 class Labelled:
     """The targets of a table's rows, in the table's order, checked against the objective and the metrics."""
 
-    def __init__(self, table: pa.Table, roles: Roles, classes: list[Class] | None, params: CommonParams) -> None:
+    def __init__(self, table: MappedTable, roles: Roles, classes: list[Class] | None, params: CommonParams) -> None:
         for role, name in roles.columns().items():
             require_column(table, name, role)
-        self.labels = _read_labels(table[roles.label], classes)
-        self.weights = None if roles.weight is None else encode_numbers(table[roles.weight], "weight")
-        if roles.base_margin is not None:
-            encode_numbers(table[roles.base_margin], "base_margin")  # only checked: it is encoded with the features
-        self.groups = None if roles.group is None else _number_groups(table[roles.group])
+            refuse_missing(table.chunks(name), role)
+
+        def read_numbers(name: str | None, role: str) -> Float32s | None:
+            return None if name is None else _read(table, name, lambda part, place: encode_numbers(part, role, place))
+
+        self.labels = _read(table, str(roles.label), lambda part, place: _read_labels(part, classes, place))
+        self.weights = read_numbers(roles.weight, "weight")
+        self.base_margins = read_numbers(roles.base_margin, "base_margin")
+        self.groups = None if roles.group is None else _number_groups(table, roles.group)
         if self.weights is not None and self.groups is not None:
             _refuse_uneven_weights(self.weights, self.groups)
         # As one group, which needs no reordering, so that a refusal counts rows as the file does.
-        as_one_group = Targets(self.labels, None, np.array([0, len(table)]))
+        as_one_group = Targets(self.labels, None, np.array([0, table.num_rows]))
         targets = Targets(self.labels, self.weights) if self.groups is None else as_one_group
         make_objective(params).check(targets)
         for metric in make_metrics(params):
             metric.check(targets)
 
-    def examples(self, layout: Layout, inputs: Matrix, rows: Int64s | None = None) -> Examples:
-        """Some or all rows of the encoded table, with each group's rows brought together."""
-        features, margins = layout.separate(inputs)
+    def select(self, wanted: Bools | None = None) -> Selection:
+        """Some or all rows, with each group's rows brought together."""
+        rows = None if wanted is None else np.flatnonzero(wanted).astype(np.uint32)
         group_starts = None
         if self.groups is not None:
             groups = self.groups if rows is None else self.groups[rows]
             if (groups[1:] < groups[:-1]).any():
-                order = np.argsort(groups, kind="stable")
+                order = np.argsort(groups, kind="stable").astype(np.uint32)
                 groups, rows = groups[order], order if rows is None else rows[order]
             group_starts = np.flatnonzero(np.diff(groups, prepend=-1, append=-1))
-        labels, weights = self.labels, self.weights
+        labels, weights, margins = self.labels, self.weights, self.base_margins
         if rows is not None:
-            features, labels = _take_rows(features, rows), labels[rows]
+            labels = labels[rows]
             weights, margins = (None if values is None else values[rows] for values in (weights, margins))
-        return Examples(features, Targets(labels, weights, group_starts), layout.features.category_counts, margins)
+        return Selection(rows, Targets(labels, weights, group_starts), margins)
 
 
-def read_examples(table: pa.Table, layout: Layout, params: CommonParams) -> tuple[Examples, list[str]]:
-    """A whole table, and warnings about it."""
-    labelled = Labelled(table, layout.roles, layout.classes, params)
-    inputs, warnings = encode_table(layout.inputs, table)
-    return labelled.examples(layout, inputs), warnings
-
-
-def require_column(table: pa.Table, name: str, field: str) -> None:
+def require_column(table: MappedTable, name: str, field: str) -> None:
     columns = table.column_names
     if is_sparse(table):
         columns = [column.name for column in table.schema if not pa.types.is_list(column.type)]
@@ -75,22 +81,32 @@ def is_number(column: pa.ChunkedArray) -> bool:
     return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
 
 
-def _read_labels(column: pa.ChunkedArray, classes: list[Class] | None) -> Float32s:
+def _read(table: MappedTable, name: str, encode: Callable[[pa.ChunkedArray, Place], Float32s]) -> Float32s:
+    values = np.empty(table.num_rows, np.float32)
+    for start, chunk in zip(table.starts.tolist(), table.chunks(name), strict=False):
+        values[start : start + len(chunk)] = encode(chunk, rows_from(start))
+    return values
+
+
+def _read_labels(column: pa.ChunkedArray, classes: list[Class] | None, place: Place) -> Float32s:
     """Labels between the classes 0 and 1 are chances, as in XGBoost; the objective refuses what it cannot use."""
     if classes is None or (classes == [0, 1] and is_number(column)):
-        return encode_numbers(column, "label")
-    return encode_classes(column, classes)
+        return encode_numbers(column, "label", place)
+    return encode_classes(column, classes, place)
 
 
-def _number_groups(column: pa.ChunkedArray) -> Int64s:
-    """Groups are numbered as they first appear."""
-    if column.null_count:
-        row = pc.index(pc.is_null(column), True).as_py() + 1
-        raise CellError(f"The group is missing in row {row}. Fill it in, or remove the row.")
-    return np.asarray(pc.index_in(column, pc.unique(column))).astype(np.int64)
+def _number_groups(table: MappedTable, name: str) -> Int32s:
+    """Groups are numbered as they first appear: within each chunk, and then across them."""
+    numbers, listed, n_listed = np.empty(table.num_rows, np.int32), [], 0
+    for start, chunk in zip(table.starts.tolist(), table.chunks(name), strict=False):
+        listed.append(pc.unique(chunk))
+        numbers[start : start + len(chunk)] = n_listed + np.asarray(pc.index_in(chunk, listed[-1]))
+        n_listed += len(listed[-1])
+    names = pa.chunked_array(listed)
+    return np.asarray(pc.index_in(names, pc.unique(names)), np.int32)[numbers]
 
 
-def _refuse_uneven_weights(weights: Float32s, groups: Int64s) -> None:
+def _refuse_uneven_weights(weights: Float32s, groups: Int32s) -> None:
     first_rows = np.unique(groups, return_index=True)[1][groups]
     if (uneven := weights != weights[first_rows]).any():
         row = int(uneven.argmax())
@@ -98,13 +114,3 @@ def _refuse_uneven_weights(weights: Float32s, groups: Int64s) -> None:
             f"Rows {first_rows[row] + 1} and {row + 1} are of one group but differ in weight. "
             "With `group`, a weight belongs to a whole group: give its rows the same one."
         )
-
-
-def _take_rows(matrix: Matrix, rows: Int64s) -> Matrix:
-    if not isinstance(matrix, SparseMatrix):
-        return matrix.T.take(rows, axis=1).T if matrix.flags.f_contiguous else matrix[rows]
-    lengths = np.diff(matrix.row_starts)[rows]
-    row_starts = np.concatenate([[0], lengths.cumsum()])
-    entries = np.arange(row_starts[-1]) + np.repeat(matrix.row_starts[rows] - row_starts[:-1], lengths)
-    fields = None if matrix.fields is None else matrix.fields[entries]
-    return SparseMatrix(row_starts, matrix.features[entries], matrix.values[entries], matrix.n_features, fields)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 import pyarrow as pa
@@ -23,13 +23,21 @@ def category_name(text: str) -> str:
     return whole[1] if whole else unicodedata.normalize("NFC", text).replace("\u00a0", " ")
 
 
-def count_categories(column: pa.ChunkedArray) -> Counter[str]:
-    counted = pc.value_counts(column)
+def count_categories(chunks: Iterable[pa.Array], on_growth: Callable[[int, int], None]) -> Counter[str]:
+    """`on_growth` hears how many categories there are, and in how many rows, after each chunk."""
     counts: Counter[str] = Counter()
+    n_rows = 0
+    for chunk in chunks:
+        _count(chunk, counts)
+        on_growth(len(counts), n_rows := n_rows + len(chunk))
+    return counts
+
+
+def _count(column: pa.Array, counts: Counter[str]) -> None:
+    counted = pc.value_counts(column)
     for text, count in zip(as_text(counted.field(0)).to_pylist(), counted.field(1).to_pylist(), strict=True):
         if text is not None:
             counts[category_name(text)] += count
-    return counts
 
 
 def sort_categories(names: Iterable[str]) -> list[str]:

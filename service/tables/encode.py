@@ -24,6 +24,7 @@ Encoded = tuple[Matrix, list[str]]
 """A matrix, and warnings for the reply."""
 
 _MAX_ABSENT_CELLS = 1 << 28  # so that a small request for absent features cannot ask for a huge matrix
+_MOST_UNSEEN = 10_000
 _NO_OPTIONS = ReadOptions()
 
 
@@ -167,7 +168,10 @@ class Encoder:
         unseen = [entry for entry in unknown if distinct[entry].lower() not in MISSING_WORDS]
         if unseen:
             counts = np.bincount(indices)
-            self._unseen[feature.name].update({distinct[entry]: int(counts[entry]) for entry in unseen})
+            listed = self._unseen[feature.name]
+            for entry in unseen:  # past a point the rows are only counted, or a column of ids would fill the memory
+                name = distinct[entry] if len(listed) < _MOST_UNSEEN else next(iter(listed))
+                listed[name] += int(counts[entry])
             codes[unseen] = -1 if self.schema.imported else np.nan
         return codes.take(indices)
 

@@ -9,14 +9,16 @@ import pyarrow.compute as pc
 
 from engine.arrays import Float64s, Int64s
 from service.tables.errors import quote
+from service.tables.mapped import AnyTable
 from service.tables.stored import is_sparse
 
 _MIN_ROWS = 20
 _SAMPLED_CELLS = 1 << 19
+_MOST_PARTS = 16  # the upkeep of many small batches would outweigh their rows
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|row)$)|[a-z]I[dD]$")
 
 
-def leak_warnings(table: pa.Table, label: str, features: Sequence[str] | None) -> list[str]:
+def leak_warnings(table: AnyTable, label: str, features: Sequence[str] | None) -> list[str]:
     """Judged on evenly spaced rows, so the cost does not grow with the table's length."""
     if table.num_rows < _MIN_ROWS or not features or is_sparse(table):
         return []
@@ -35,13 +37,15 @@ def leak_warnings(table: pa.Table, label: str, features: Sequence[str] | None) -
     return warnings
 
 
-def _sample(table: pa.Table, n_rows: int) -> pa.RecordBatch:
+def _sample(table: AnyTable, n_rows: int) -> pa.RecordBatch:
     rows = np.linspace(0, table.num_rows - 1, min(n_rows, table.num_rows)).astype(np.int64)
     parts, start = [], 0
     for batch in table.to_batches():
         low, high = np.searchsorted(rows, [start, start + batch.num_rows])
         parts.append(batch.take(rows[low:high] - start))
         start += batch.num_rows
+        if len(parts) > _MOST_PARTS:
+            parts = [pa.concat_batches(parts)]
     return pa.concat_batches(parts)
 
 

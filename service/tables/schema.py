@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from functools import cached_property
@@ -14,14 +14,17 @@ import pyarrow.compute as pc
 from pydantic import AwareDatetime, BaseModel, Field
 
 from engine.arrays import Int32s
+from engine.budget import UNLIMITED, Budget
 from engine.data.matrix import MAX_CATEGORIES
 from service.tables.categories import Dictionary, category_name, count_categories, sort_categories
 from service.tables.errors import ColumnError, quote, quote_some
+from service.tables.mapped import AnyTable
 from service.tables.options import ColumnType, DateOrder, DecimalMark
 from service.tables.stored import FEATURES
 from service.tables.summary import ColumnSummary, SparseSummary, TableSummary
 
 _INDEXED_NAME = re.compile(r"f(0|[1-9][0-9]{0,9})")
+_BYTES_PER_NAME = 200  # a Python string, its count, and their places in a dictionary and a list
 
 
 class Feature(BaseModel):
@@ -183,7 +186,11 @@ def _fold(name: str) -> str:
 
 
 def fit_schema(
-    table: pa.Table, summary: TableSummary, features: Sequence[str] | None, categorical: Sequence[str] = ()
+    table: AnyTable,
+    summary: TableSummary,
+    features: Sequence[str] | None,
+    categorical: Sequence[str] = (),
+    budget: Budget = UNLIMITED,
 ) -> FeatureSchema:
     """Learn dictionaries and origins from training rows. A sparse table needs no `features`: it then uses them all."""
     if summary.sparse:
@@ -194,19 +201,26 @@ def fit_schema(
     forced = set(categorical)
     if unknown := [name for name in (*(features or ()), *categorical) if name not in columns]:
         raise ColumnError(f"The dataset has no column {quote_some(unknown)}. It has {quote_some(list(columns))}.")
-    fitted = [_fit_feature(table[name], columns[name], name in forced) for name in features or ()]
+    fitted = [_fit_feature(table, columns[name], name in forced, budget) for name in features or ()]
     if not fitted:
         raise ColumnError("No column is left to learn from. Upload a table with a column besides the label.")
     return FeatureSchema(features=fitted, missing=summary.understood.missing)
 
 
-def _fit_feature(values: pa.ChunkedArray, column: ColumnSummary, categorical: bool) -> Feature:
+def _fit_feature(table: AnyTable, column: ColumnSummary, categorical: bool, budget: Budget) -> Feature:
     kind = "categorical" if categorical else column.type
     feature = Feature(name=column.name, type=kind, decimal=column.decimal, date_order=column.date_order)
+
+    def check_room(n_names: int, n_rows: int) -> None:
+        if _BYTES_PER_NAME * n_names > budget.bytes:  # then name what all rows would need, at this rate
+            needed = _BYTES_PER_NAME * n_names * table.num_rows / n_rows
+            budget.require(needed, f"the distinct values of {quote(column.name)}, which it could `ignore`")
+
     if kind == "datetime":
-        feature.origin = (pc.min(values).as_py() or datetime.fromtimestamp(0, UTC)).astimezone(UTC)
+        earliest = filter(None, (pc.min(chunk).as_py() for chunk in _chunks(table, column.name)))
+        feature.origin = min(earliest, default=datetime.fromtimestamp(0, UTC)).astimezone(UTC)
     elif kind == "categorical":
-        counts = count_categories(values)
+        counts = count_categories(_chunks(table, column.name), check_room)
         kept = sorted(counts)
         if len(kept) > MAX_CATEGORIES:
             kept = sorted(kept, key=counts.__getitem__, reverse=True)[:MAX_CATEGORIES]
@@ -215,9 +229,13 @@ def _fit_feature(values: pa.ChunkedArray, column: ColumnSummary, categorical: bo
     return feature
 
 
-def _fit_sparse(table: pa.Table, sparse: SparseSummary, names: Sequence[str] | None) -> FeatureSchema:
+def _chunks(table: AnyTable, name: str) -> Iterator[pa.Array]:
+    return (batch.column(0) for batch in table.select([name]).to_batches())
+
+
+def _fit_sparse(table: AnyTable, sparse: SparseSummary, names: Sequence[str] | None) -> FeatureSchema:
     if sparse.n_features is None:
-        tokens = sorted(pc.unique(pc.list_flatten(table[FEATURES])).to_pylist())
+        tokens = sorted({name for chunk in _chunks(table, FEATURES) for name in pc.unique(chunk.flatten()).to_pylist()})
         whole = FeatureSchema(features=[Feature(name=token) for token in tokens], sparse=True)
     else:
         whole = FeatureSchema(n_indexed=sparse.n_features, first_index=sparse.first_index, sparse=True)
