@@ -46,7 +46,7 @@ class TreeLearner:
         self._start = base.first_rounds(0) if params.process_type == "update" else base
         self._parts = {"train": examples} | ({} if validation is None else {"validation": validation})
         self._rounds: list[Round] = []
-        self._n_kept = 0
+        self._n_kept, self._from_disk = 0, False
         self._margins = {
             name: self._start.starting_margins(part.features.shape[0], part.base_margins)
             for name, part in self._parts.items()
@@ -56,7 +56,7 @@ class TreeLearner:
     def _place_rows(self, base: TreeModel, updaters: Updaters) -> None:
         params, objective, examples, team = self._params, self._objective, self._parts["train"], self._team
         placement = Placement(params, objective, examples, self._parts.get("validation"))
-        updates = params.process_type == "update"
+        self._from_disk, updates = placement.is_paged, params.process_type == "update"
         batches = {name: placement.batches(part, updates or name != "train") for name, part in self._parts.items()}
         for name, margins in self._margins.items():
             self._add_trees(self._start.forest, batches[name], margins)
@@ -98,9 +98,10 @@ class TreeLearner:
         self._n_kept = len(self._rounds)
 
     def facts(self) -> dict[str, int]:
-        if "prune" not in self._params.updater:
-            return {}
-        return {"nodes_pruned": sum(done.nodes_pruned for done in self._rounds[: self._n_kept])}
+        facts = {"from_disk": int(self._from_disk)}
+        if "prune" in self._params.updater:
+            facts["nodes_pruned"] = sum(done.nodes_pruned for done in self._rounds[: self._n_kept])
+        return facts
 
     def model(self) -> TreeModel:
         start, kept = self._start, self._rounds[: self._n_kept]
