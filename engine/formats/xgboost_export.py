@@ -3,13 +3,14 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.arrays import Bools, Float64s
+from engine.arrays import Bools, Float64s, Int32s
 from engine.errors import NotExportableError
 from engine.formats.validation import LARGEST_FLOAT32
 from engine.formats.xgboost_layout import (
@@ -75,10 +76,29 @@ def export_xgboost(
     return json.dumps({"version": [3, 1, 0], "learner": learner}, ensure_ascii=False, separators=(",", ":")).encode()
 
 
+def at_columns(model: Model, columns: Int32s) -> Model:
+    """The same model for a wider matrix, in which its features, all numeric, are at `columns`."""
+    width = int(columns.max()) + 1
+
+    def widen(values: NDArray[Any]) -> Any:
+        wider = np.zeros((width, *values.shape[1:]), values.dtype)
+        wider[columns] = values
+        return wider
+
+    if isinstance(model, TreeModel):
+        forest = model.forest._replace(features=columns[model.forest.features] * (model.forest.left != LEAF))
+        return replace(model, n_features=width, forest=forest)
+    if isinstance(model, LinearModel):
+        per_feature = "category_counts", "weights", "means", "deviations"
+        return replace(model, **{field: widen(getattr(model, field)) for field in per_feature})
+    return model
+
+
 def _linear(model: LinearModel, remainders: Float64s, names: Sequence[str]) -> Json:
     if model.category_counts.any():
+        name = names[int(model.category_counts.argmax())]
         raise NotExportableError(
-            f"XGBoost's `gblinear` takes no categories, and {names[model.category_counts.argmax()]!r} is categorical. "
+            f"XGBoost's `gblinear` takes no categories, and {name!r} is categorical. "
             "Train with it in `ignore` or as 0/1 columns, or export with `format=native`."
         )
     sizes, biases = np.abs(model.weights), model.biases + remainders
@@ -86,8 +106,9 @@ def _linear(model: LinearModel, remainders: Float64s, names: Sequence[str]) -> J
         raise NotExportableError("A coefficient is beyond XGBoost's float32. Export with `format=native`.")
     offsets, spread = np.abs(model.means) * sizes.max(axis=1), model.deviations @ sizes.max(axis=1)
     if offsets.sum() * _FLOAT32_ROUNDING > _TOLERATED_ERROR * spread > 0:
+        name = names[int(offsets.argmax())]
         raise NotExportableError(
-            f"XGBoost sums in float32, and {names[offsets.argmax()]!r} is so far from 0 that predictions would change. "
+            f"XGBoost sums in float32, and {name!r} is so far from 0 that predictions would change. "
             "Subtract a typical value from it and train again, or export with `format=native`."
         )
     return {"boosted_rounds": model.n_rounds, "weights": _floats(np.append(model.weights, biases))}
