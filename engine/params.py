@@ -1,6 +1,7 @@
 """Training parameters, each declared once, under XGBoost's names and with its defaults."""
 
 import json
+import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
@@ -27,9 +28,18 @@ def _split_commas(value: Any) -> Any:
 
 def _parse_brackets(value: Any) -> Any:
     """XGBoost also takes lists as text, such as "(1, 0, -1)"."""
-    return (
-        json.loads(value.translate(str.maketrans("()", "[]")).replace(",]", "]")) if isinstance(value, str) else value
-    )
+    if not isinstance(value, str):
+        return value
+    try:
+        return json.loads(re.sub(r",\s*]", "]", value.translate(str.maketrans("()", "[]"))) or "[]")
+    except (ValueError, RecursionError):
+        raise ValueError("write it as a JSON list or object") from None
+
+
+def _parse_score(value: Any) -> Any:
+    """From 3.1, XGBoost reports `base_score` as a list, or as the text of one."""
+    value = value.strip("[]") if isinstance(value, str) else value
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
 
 
 def _name_device(value: Any) -> Any:
@@ -54,8 +64,10 @@ class CommonParams(BaseModel):
         [], "Metrics to report; the last decides early stopping. Empty means the objective's own."
     )
     num_class: int | None = _declare(None, "Number of classes. Taken from the label.", ge=2, le=MAX_OUTPUTS)
-    base_score: float | None = _declare(None, "The starting prediction, on the output scale. Estimated if unset.")
-    scale_pos_weight: float = _declare(1.0, "Multiplies the weight of rows whose label is 1.", ge=0)
+    base_score: Annotated[float | None, BeforeValidator(_parse_score)] = _declare(
+        None, "The starting prediction, on the output scale. Estimated if unset."
+    )
+    scale_pos_weight: float = _declare(1.0, "Multiplies the weight of rows whose label is 1.", ge=0, le=1e38)
     max_delta_step: float | None = _declare(
         None, "Limit on a leaf's step before `eta`; 0 is none. Unset means 0.7 for `count:poisson`, else 0.", ge=0
     )
@@ -72,7 +84,7 @@ class CommonParams(BaseModel):
     lambdarank_score_normalization: bool = _declare(True, "Divide a pair's weight by the gap between its scores.")
     ndcg_exp_gain: bool = _declare(True, "The gain of relevance y is 2^y - 1, or y itself if false.")
     seed: int = _declare(0, "Decides every random draw.", "seed", "random_state", ge=-(2**63), lt=2**63)
-    nthread: int = _declare(0, "Most threads to use; 0 or -1 is all.", "nthread", "n_jobs", ge=-1)
+    nthread: int = _declare(0, "Most threads to use; 0 or -1 is all.", "nthread", "n_jobs", ge=-1, lt=2**31)
     device: Annotated[Literal["cpu", "cuda"], BeforeValidator(_name_device)] = _declare(
         "cpu", "Where to train. `cuda` is an NVIDIA GPU, for `gbtree` only; `gpu` and `cuda:0` mean the same."
     )
@@ -165,6 +177,15 @@ class TreeParams(CommonParams):
     @property
     def edits_trees(self) -> bool:
         return "prune" in self.updater or "refresh" in self.updater
+
+    @property
+    def refreshes_leaves(self) -> bool:
+        return "refresh" in self.updater and self.refresh_leaf
+
+    @property
+    def needs_rates(self) -> bool:
+        """Whether an updater makes leaf values out of a finished tree's weights."""
+        return "prune" in self.updater or self.refreshes_leaves
 
     def directions(self, n_features: int) -> Int8s:
         """Each feature's monotone constraint. Column names must have been turned into positions by now."""

@@ -135,10 +135,9 @@ def _import_linear(file: _File) -> ImportedModel:
 
 
 def _import_trees(file: _File) -> ImportedModel:
-    """The file does not say how its trees were grown, so no depth is assumed: pruning must not cut them short."""
     learner, n_features = file.learner, file.learner.learner_model_param.num_feature
     trees = _read_trees(learner.gradient_booster)
-    settings = {"max_depth": 0, "num_parallel_tree": trees.gbtree_model_param.num_parallel_tree}
+    settings = {"num_parallel_tree": trees.gbtree_model_param.num_parallel_tree}
     params, intercepts = _read_task(file, settings)
     assert isinstance(params, TreeParams)
     multipliers = [1.0] * len(trees.trees) if trees.weight_drop is None else trees.weight_drop

@@ -29,7 +29,7 @@ from engine.objectives.rows import (
 from engine.params import CommonParams
 from engine.threads import Team
 
-__all__ = ["METRICS", "OBJECTIVES", "make_metrics", "make_objective"]
+__all__ = ["METRICS", "OBJECTIVES", "idle_settings", "make_metrics", "make_objective"]
 
 _MAX_PARTNERS = 1000
 
@@ -173,12 +173,16 @@ def make_metrics(params: CommonParams) -> list[Metric]:
     return [_make_metric(name, params, objective) for name in names]
 
 
+def idle_settings(*in_use: object) -> list[str]:
+    """The settings that none of these objectives and metrics reads."""
+    return [setting for setting, readers in _READERS.items() if not any(name in readers for name in in_use)]
+
+
 def _refuse_idle_settings(params: CommonParams, objective: Objective) -> None:
-    in_use = {params.objective, *map(_family, params.eval_metric)}
-    for setting, readers in _READERS.items():
-        value = getattr(params, setting)
+    for setting in idle_settings(params.objective, *map(_family, params.eval_metric)):
+        value, readers = getattr(params, setting), _READERS[setting]
         is_implied = (setting, value, objective.task) == ("num_class", 2, "binary")
-        if value != CommonParams.model_fields[setting].default and in_use.isdisjoint(readers) and not is_implied:
+        if value != CommonParams.model_fields[setting].default and not is_implied:
             raise ParameterError(
                 f"`{setting}` has no effect under `{params.objective}`. Remove it, or use one of: {', '.join(readers)}."
             )

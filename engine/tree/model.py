@@ -49,6 +49,11 @@ class TreeModel:
         forest = slice_forest(self.forest, 0, self.round_starts[rounds])
         return replace(self, forest=forest, round_starts=self.round_starts[: rounds + 1])
 
+    def shared_rates(self, eta: float) -> Float32s:
+        """(n_trees,): each tree's part of `eta`, which the parallel trees of its own round share."""
+        sizes = np.diff(self.round_starts)
+        return (eta / (np.repeat(sizes, sizes) / len(self.intercepts))).astype(np.float32)
+
     def starting_margins(self, n_rows: int, base_margins: Float32s | None = None) -> Float32s:
         margins = np.empty((len(self.intercepts), n_rows), np.float32)
         margins[:] = self.intercepts[:, None] if base_margins is None else base_margins

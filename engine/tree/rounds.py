@@ -87,15 +87,14 @@ class Growing:
 class Reworking:
     def __init__(self, params: TreeParams, batches: Batches, base: TreeModel, updaters: Updaters, team: Team) -> None:
         self._batches, self._base, self._updaters, self._team = batches, base, updaters, team
-        rates, rate = base.forest.rates, np.float32(params.eta / params.num_parallel_tree)
-        keeps_eta = params.eta == base.params.eta
-        if not (keeps_eta or np.isnan(rates).any() or ("refresh" in params.updater and params.refresh_leaf)):
+        rates, keeps_eta = base.forest.rates, params.eta == base.params.eta
+        if not (keeps_eta or np.isnan(rates).any() or params.refreshes_leaves):
             raise ParameterError(
                 f"The model's trees were made with `eta` {base.params.eta}, and only refreshing their leaves can "
                 'change that. Leave `eta` out, or add "refresh" to `updater`.'
             )
-        renews_all = not keeps_eta and "refresh" in params.updater and params.refresh_leaf
-        self._forest = base.forest._replace(rates=np.where(np.isnan(rates) | renews_all, rate, rates))
+        renewed = (np.isnan(rates) & params.needs_rates) | (params.refreshes_leaves and not keeps_eta)
+        self._forest = base.forest._replace(rates=np.where(renewed, base.shared_rates(params.eta), rates))
 
     def next_round(self, number: int, gradients: Float32s, margins: Float32s) -> Round:
         if number >= self._base.n_rounds:

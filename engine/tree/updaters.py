@@ -57,7 +57,7 @@ class Updaters:
                     self.directions,
                     params.refresh_leaf,
                 )
-        has_new_leaves = GROWER in params.updater or ("refresh" in params.updater and params.refresh_leaf)
+        has_new_leaves = GROWER in params.updater or params.refreshes_leaves
         if self.objective.leaf_quantiles and (has_new_leaves or draft.nodes_pruned):
             self._set_quantile_leaves(draft, team)
 

@@ -1,5 +1,7 @@
 """A trained model together with all that is needed to feed it and to read its answers."""
 
+import re
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -11,15 +13,17 @@ from pydantic import BaseModel, ValidationError
 from engine.errors import ModelFileError
 from engine.ffm.model import FfmModel
 from engine.formats.native import dump_model, is_native, load_model
-from engine.formats.xgboost_export import export_xgboost
+from engine.formats.xgboost_export import CategoryNames, at_columns, export_xgboost
 from engine.formats.xgboost_import import import_xgboost
 from engine.learning import Model
 from engine.linear.model import LinearModel
 from engine.objectives.base import Objective
 from service.models.layout import Layout
 from service.models.schemas import Importance, ModelSummary, Roles, Scores
+from service.tables.categories import category_name
+from service.tables.errors import quote
 from service.tables.labels import Class
-from service.tables.schema import FeatureSchema
+from service.tables.schema import FeatureSchema, index_in
 
 
 class _Metadata(BaseModel):
@@ -38,6 +42,23 @@ def count_classes(objective: Objective) -> int:
 def _has_the_categories_of(model: Model, schema: FeatureSchema) -> bool:
     """Only a linear model has a place for each category, used or not."""
     return not isinstance(model, LinearModel) or np.array_equal(model.category_counts, schema.category_counts)
+
+
+def _refuse_twin_categories(schema: FeatureSchema) -> None:
+    for feature in schema.features:
+        for name, count in Counter(map(category_name, feature.categories or ())).most_common(1):
+            if count > 1:
+                raise ModelFileError(
+                    f"The feature {quote(feature.name)} has {count} spellings of {quote(name)}, which are one category "
+                    "here. Train on one spelling, or delete `cats` from the file and send codes to predict."
+                )
+
+
+def _as_in_a_data_frame(names: list[str] | None) -> CategoryNames:
+    """XGBoost matches a column of integers only against integer names."""
+    if names and all(re.fullmatch(r"0|-?[1-9][0-9]{0,18}", name) for name in names):
+        return list(map(int, names))
+    return names
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +97,7 @@ class Bundle:
         features = FeatureSchema.for_imported(
             model.n_features, found.feature_names, found.categorical, found.categories
         )
+        _refuse_twin_categories(features)
         classes: list[Class] = list(range(count_classes(model.objective)))
         return cls(model, Layout(features, Roles(), classes or None), {})
 
@@ -90,7 +112,10 @@ class Bundle:
 
     def as_xgboost(self) -> bytes:
         schema = self.layout.features
-        categories = [None] * schema.n_indexed + [feature.categories for feature in schema.features]
+        if schema.sparse and None not in (indices := list(map(index_in, schema.names))):
+            model = at_columns(self.model, np.array(indices, np.int32))  # XGBoost reads index N as column N
+            return export_xgboost(model, [f"f{index}" for index in range(model.n_features)], [None] * model.n_features)
+        categories = [None] * schema.n_indexed + [_as_in_a_data_frame(each.categories) for each in schema.features]
         return export_xgboost(self.model, schema.names, categories, base_margin=self.layout.has_base_margin)
 
     def summary(self, dataset: str | None = None, job: str | None = None) -> ModelSummary:

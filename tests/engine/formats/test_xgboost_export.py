@@ -36,7 +36,7 @@ def test_xgboost_predicts_the_same_under_every_objective(rng, params):
     assert_allclose(
         booster.predict(matrix, pred_contribs=True, strict_shape=True), model.contributions(rows), atol=1e-5
     )
-    assert import_xgboost(bytes(booster.save_raw("json"))).model.params == parse_params(params | {"max_depth": 0})
+    assert import_xgboost(bytes(booster.save_raw("json"))).model.params == parse_params(params)
 
 
 @pytest.mark.parametrize("objective", ["binary:logistic", "reg:gamma", "reg:squarederror"])

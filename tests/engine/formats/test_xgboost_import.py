@@ -59,7 +59,7 @@ def test_predictions_match_under_every_objective(rng, rows, params):
     model = import_xgboost(as_json(booster)).model
     assert_allclose(predictions(model, rows), booster.inplace_predict(rows, strict_shape=True), rtol=1e-5, atol=1e-5)
     assert {name: getattr(model.params, name) for name in params} == params
-    assert model.params.max_depth == 0
+    assert model.params.max_depth == 6
     assert np.isnan(model.forest.rates).all()
     assert load_model(dump_model(model, {}))[0].n_rounds == 3
 
