@@ -34,12 +34,13 @@ def _signal(n_rows: int, n_columns: int, seed: int) -> tuple[Float32s, Float32s]
     return features, np.einsum("ij,j->i", features, slopes) + first * second + np.sin(2 * third) + abs(fourth) * fifth
 
 
-def dense(n_rows: int, n_columns: int) -> Problem:
-    def part(rows: int, seed: int) -> Part:
-        features, signal = _signal(rows, n_columns, seed)
-        return Part(features, (signal > np.random.default_rng(-seed % 99).logistic(size=rows)).astype(np.float32))
+def dense_part(n_rows: int, n_columns: int, seed: int) -> Part:
+    features, signal = _signal(n_rows, n_columns, seed)
+    return Part(features, (signal > np.random.default_rng(-seed % 99).logistic(size=n_rows)).astype(np.float32))
 
-    return Problem(part(n_rows, 1), part(50_000, 2))
+
+def dense(n_rows: int, n_columns: int) -> Problem:
+    return Problem(dense_part(n_rows, n_columns, 1), dense_part(50_000, n_columns, 2))
 
 
 def ranking(n_rows: int, n_columns: int) -> Problem:

@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from multiprocessing import get_context
-from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -16,6 +15,7 @@ import numpy as np
 
 from benchmarks import problems
 from benchmarks.contenders import CONTENDERS, targets_of
+from benchmarks.memory import megabytes, reset_peak
 from benchmarks.problems import Part, Problem
 from engine.arrays import Float32s
 
@@ -100,12 +100,7 @@ def _warm_up(name: str, library: str, threads: int) -> None:
 def _measure(name: str, library: str, threads: int) -> tuple[float, Float32s, int, int]:
     case, problem = CASES[name], _problem(name)
     _warm_up(name, library, threads)
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    idle, start = _megabytes("VmRSS"), time.perf_counter()
+    idle, start = reset_peak(), time.perf_counter()
     scorer = CONTENDERS[library](problem, case.params, case.rounds, threads)
-    seconds, peak = time.perf_counter() - start, _megabytes("VmHWM")
+    seconds, peak = time.perf_counter() - start, megabytes("VmHWM")
     return seconds, scorer(problem.test.features), idle, peak
-
-
-def _megabytes(field: str) -> int:
-    return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) // 1024

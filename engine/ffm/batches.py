@@ -38,6 +38,10 @@ class Batches:
         """The most that all rows take when encoded."""
         return 8 * self._n_tokens + 32 * self.n_rows
 
+    @property
+    def reads_source(self) -> bool:
+        return self._whole is None and isinstance(self._features, RowSource)
+
     def read(self, start: int, stop: int) -> Matrix:
         features = self._features
         if isinstance(features, RowSource):

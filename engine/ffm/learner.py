@@ -18,6 +18,7 @@ from engine.ffm.optimisers import OPTIMISERS, Rule
 from engine.ffm.pairs import MAX_PARTNERS, Shape, make_pairs, shape_of
 from engine.ffm.params import LOGISTIC, FfmParams
 from engine.ffm.scoring import score_rows
+from engine.ffm.shrinkage import prior_precisions
 from engine.ffm.survey import BYTES_PER_FEATURE, survey
 from engine.hashing import Stream, derive_key
 from engine.learning import Scores
@@ -31,7 +32,6 @@ _FREQUENT = 1 / 400  # of the rows
 _COPY_BYTES = 4 << 20  # for each thread
 _BYTES_PER_ROW = 40  # weights, offsets, order and scores
 _FLOOR = 1e-9
-_WEIGHT_PRIOR, _FACTOR_PRIOR = 1.6, 9.0
 
 
 class FfmLearner:
@@ -139,7 +139,7 @@ class FfmLearner:
         return self._kept
 
     def facts(self) -> dict[str, int]:
-        return {}
+        return {"from_disk": int(any(batches.reads_source for _, batches in self._parts.values()))}
 
     def _descend(self, batch: Batch, copies: list[Copies], rank: int) -> tuple[int, float]:
         places, start, stop = copies[rank]
@@ -165,15 +165,11 @@ class FfmLearner:
         return intercept, rows.mean(errors**2) ** 0.5 or 1.0, 1.0
 
     def _set_penalties(self) -> None:
-        """`shrinkage` is a normal prior on each entry, spread over the rows that have it.
-
-        It is firmer the noisier the labels are. Unlike stopping early, it holds however many epochs follow.
-        """
-        records, each_row = self._entries.records[: self._n_slots], 2 * self._params.reg_lambda
-        prior = self._params.shrinkage * self._live.noise / self._slot_counts
-        records["weight_decay"] = each_row + prior * _WEIGHT_PRIOR
-        records["factor_decay"] = each_row + prior * (_FACTOR_PRIOR / self._row_length**0.5)
-        records["weight_decay"][BIAS] = each_row
+        params, records, counts = self._params, self._entries.records[: self._n_slots], self._slot_counts
+        weights, factors = prior_precisions(counts, self._row_length, self._live.noise, self._live.n_rounds + 1)
+        records["weight_decay"] = 2 * params.reg_lambda + params.shrinkage * weights / counts
+        records["factor_decay"] = 2 * params.reg_lambda + params.shrinkage * factors / counts
+        records["weight_decay"][BIAS] = 2 * params.reg_lambda
 
     def _frequent_slots(self, n_rows: int, shape: Shape) -> Int64s:
         """Those that each thread copies, the bias first."""

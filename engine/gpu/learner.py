@@ -32,6 +32,7 @@ class GpuLearner(TreeLearner):
             refuse_very_sparse(part.features)
         on_host = Placement(params, objective, examples, validation)
         on_device = DevicePlacement(params, objective.n_outputs, examples, validation)
+        self._from_disk = on_host.is_paged
         batches = {name: on_host.batches(part, name != "train") for name, part in self._parts.items()}
         self._device_margins = {name: Buffer.of(margins) for name, margins in self._margins.items()}
         for name, margins in self._device_margins.items():

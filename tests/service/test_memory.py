@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from benchmarks.memory import megabytes, reset_peak
 from service.memory import usable_memory
 from service.settings import Settings
 from tests.service.harness import Server, ok, read_table, refusal, until
@@ -55,14 +56,9 @@ def stored(server, large):
 
 def added_megabytes(process, work):
     """The result of `work`, and how far it took the process's resident memory above what it was."""
-
-    def megabytes(field):
-        return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
-
     until(lambda: process.cpu_percent(0.05) == 0)  # it gives memory back just after a job
-    Path(f"/proc/{process.pid}/clear_refs").write_text("5")  # resets the peak
-    idle, result = megabytes("VmRSS"), work()
-    return result, megabytes("VmHWM") - idle
+    idle, result = reset_peak(process.pid), work()
+    return result, megabytes("VmHWM", process.pid) - idle
 
 
 def on_disk(server, worker):
