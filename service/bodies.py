@@ -15,7 +15,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from service.errors import InvalidInputError, TooLargeError
 from service.files import FileStore
-from service.tables.options import Limits, ReadOptions
+from service.tables.options import FIRST_BYTES, Limits, ReadOptions
 
 CURL_DEFAULT_TYPE = "application/x-www-form-urlencoded"
 
@@ -44,9 +44,7 @@ class Upload:
     def options(self, given: ReadOptions) -> ReadOptions:
         """The given options, with the format and encoding that the request implies."""
         with self.path.open("rb") as file:
-            start = file.read(64)
-        unlabelled = self.content_type in (None, CURL_DEFAULT_TYPE) and start.lstrip().startswith((b"{", b"["))
-        return given.resolved("application/json" if unlabelled else self.content_type, self.filename, start)
+            return given.resolved(self.content_type, self.filename, file.read(FIRST_BYTES))
 
 
 @asynccontextmanager

@@ -30,10 +30,20 @@ class FileStore:
 
     def put(self, key: str, content: Path | bytes) -> None:
         """Store a file whole or not at all. On return it would survive a power cut."""
-        self._store.put(key, content)
+        if not (isinstance(content, Path) and self._link(key, content)):
+            self._store.put(key, content)
         if self._folder:
             for path in self._folder / key, (self._folder / key).parent, self._folder:
                 _flush(path)
+
+    def _link(self, key: str, file: Path) -> bool:
+        """Spare a copy, where the store is on the file's own disk."""
+        if self._folder:
+            with suppress(OSError):
+                (self._folder / key).parent.mkdir(parents=True, exist_ok=True)
+                (self._folder / key).hardlink_to(file)
+                return True
+        return False
 
     def read(self, key: str) -> bytes:
         return bytes(self._store.get(key).bytes())

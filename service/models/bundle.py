@@ -25,6 +25,8 @@ from service.tables.errors import quote
 from service.tables.labels import Class
 from service.tables.schema import FeatureSchema, index_in
 
+_ANY_WIDTH = 2**31 - 1  # what has been stored must load, whatever the limits are by then
+
 
 class _Metadata(BaseModel):
     """The service's part of a model file."""
@@ -68,13 +70,13 @@ class Bundle:
     metrics: Scores
 
     @classmethod
-    def load(cls, data: bytes) -> Self:
+    def load(cls, data: bytes, max_features: int = _ANY_WIDTH) -> Self:
         """From our own file or from XGBoost's, checked in full."""
-        return cls._from_native(data) if is_native(data) else cls._from_xgboost(data)
+        return cls._from_native(data, max_features) if is_native(data) else cls._from_xgboost(data, max_features)
 
     @classmethod
-    def _from_native(cls, data: bytes) -> Self:
-        model, fields = load_model(data)
+    def _from_native(cls, data: bytes, max_features: int) -> Self:
+        model, fields = load_model(data, max_features)
         try:
             metadata = _Metadata.model_validate(fields)
         except ValidationError:
@@ -91,8 +93,8 @@ class Bundle:
         return cls(model, layout, metadata.metrics)
 
     @classmethod
-    def _from_xgboost(cls, data: bytes) -> Self:
-        found = import_xgboost(data)
+    def _from_xgboost(cls, data: bytes, max_features: int) -> Self:
+        found = import_xgboost(data, max_features)
         model = found.model
         features = FeatureSchema.for_imported(
             model.n_features, found.feature_names, found.categorical, found.categories

@@ -120,7 +120,7 @@ async def import_model(name: Name, request: Request, services: ServicesDep) -> M
     def check_and_store() -> ModelVersion:
         if upload.path.stat().st_size > (limit := services.settings.max_model_bytes):
             raise LimitError.past("The size of the file", "max_model_bytes", limit, "Send a smaller model")
-        bundle = Bundle.load(upload.path.read_bytes())
+        bundle = Bundle.load(upload.path.read_bytes(), services.settings.max_features)
         return services.models.add_imported(name, bundle.as_native(), bundle.summary())
 
     async with receive_file(request, services.files, services.settings) as upload:

@@ -19,7 +19,6 @@ from service.tables.numerals import (
     DOUBTFUL_POINT,
     INEXACT,
     PERCENT,
-    POINT,
     WORD,
     scan_numerals,
 )
@@ -177,11 +176,8 @@ class Cells:
             flags = self.flags[rows]
         comma = pa.array(flags & (COMMA | (0 if decimal != "," else DOUBTFUL_COMMA | DOUBTFUL_POINT)) != 0)
         text = pc.if_else(comma, pc.replace_substring(pc.replace_substring(text, ".", ""), ",", "."), text)
-        values = pc.replace_substring_regex(text, r"^[^\d.]+|[^\d.eE+-]", "").cast(kind).to_numpy()
+        values = pc.replace_substring_regex(text, r"^[^\d.]+|[^\d.]+$|[^\d.eE+-]", "").cast(kind).to_numpy()
         return np.where(flags & PERCENT, values / 100, values) if self.seen & PERCENT else values
-
-    def contradicts(self, decimal: DecimalMark | None) -> bool:
-        return bool(self.seen & (POINT if decimal == "," else COMMA))
 
     def booleans(self) -> pa.BooleanArray:
         words = self.present().to_pylist()

@@ -1,5 +1,6 @@
 """Parquet and Arrow files, whose columns have types of their own."""
 
+import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
+from service.tables.arrow_sizes import FILE_MAGIC, unpacked_sizes
 from service.tables.errors import UnreadableFileError, quote
 from service.tables.source import Source
 
@@ -25,7 +27,7 @@ def read_batches(source: Source, choose: Choice) -> Iterator[pa.RecordBatch]:
                 decoded += sum(map(_decoded_bytes, batch.columns))
                 source.check_unpacked(decoded)
                 yield batch
-        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        except (pa.ArrowException, OSError, EOFError, UnicodeDecodeError, struct.error) as error:
             raise UnreadableFileError(
                 f"The file is damaged, or is not {source.format}: {quote(str(error))}. Send it again, or set `format`."
             ) from None
@@ -40,6 +42,7 @@ def _parquet(source: Source, content: bytes | Path, choose: Choice) -> Iterator[
         metadata = pyarrow.parquet.read_metadata(file)
         source.check_width(metadata.num_columns)
         source.check_unpacked(metadata.num_rows)
+        source.check_unpacked(sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups)))
         schema = metadata.schema.to_arrow_schema()
         chosen = choose(schema.names)
         # As dictionaries, so that a long value that is repeated can be measured before it is copied.
@@ -56,8 +59,10 @@ def _parquet(source: Source, content: bytes | Path, choose: Choice) -> Iterator[
 
 
 def _arrow(source: Source, content: bytes | Path, choose: Choice) -> Iterator[pa.RecordBatch]:
+    with pa.BufferReader(content) if isinstance(content, bytes) else pa.memory_map(str(content)) as mapped:
+        source.check_unpacked(sum(unpacked_sizes(mapped.read_buffer())))
     with pa.BufferReader(content) if isinstance(content, bytes) else pa.OSFile(str(content)) as file:
-        is_file = file.read(6) == b"ARROW1"
+        is_file = file.read(len(FILE_MAGIC)) == FILE_MAGIC
         file.seek(0)
         reader = pa.ipc.open_file(file) if is_file else pa.ipc.open_stream(file)
         source.check_width(len(reader.schema))

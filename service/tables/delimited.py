@@ -5,6 +5,7 @@ Cells are found in place, by a kernel: Arrow's reader copies each twice, which a
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
@@ -14,17 +15,20 @@ from clevercsv.detect import Detector
 
 from engine.arrays import Int32s, UInt8s
 from engine.jit import index, inline, kernel
+from engine.simd import load
 from service.tables import source as sources
 from service.tables.errors import UnreadableFileError
-from service.tables.intrinsics import WINDOW, bytes_between, lowest_bit
+from service.tables.intrinsics import bytes_between, lowest_bit
 from service.tables.layout import HEAD_ROWS, TextBlock, find_layout
 from service.tables.source import Block, Source, after_last_line, count_lines
 from service.tables.spans import Spans, read_only_bytes
 
 _DELIMITERS = ",;\t|"
 _QUOTE, _SPACE, _TAB, _FEED, _RETURN = b'" \t\n\r'
+_LINE_END = re.compile(rb"\r\n?|\n")
 _HEAD_BYTES = 1 << 16
-_BYTES_PER_COLUMN = 1 << 13  # wide files get larger blocks, since each column of a block has a fixed cost
+_COLUMNS_PER_BLOCK = 1500  # wider files get larger blocks, since each column of a block has a fixed cost
+_STRIDE = 64
 
 csv.field_size_limit(2**31 - 1)  # the limit on a line's length does this job
 
@@ -50,7 +54,7 @@ class DelimitedTable:
     def parts(self) -> Iterator[Callable[[], TextBlock]]:
         if self._first_line is None:
             return
-        size = sources.BLOCK_BYTES * min(4, 1 + len(self.names) * _BYTES_PER_COLUMN // (4 << 20))
+        size = sources.BLOCK_BYTES * min(4, 1 + len(self.names) // _COLUMNS_PER_BLOCK)
         footer = self._source.understood.skipped_footer = self._source.options.skip_footer or 0
         held: Block | None = None
         for block in self._source.blocks(size, self._cut):
@@ -66,13 +70,13 @@ class DelimitedTable:
             yield partial(self._parse, last)
 
     def _without_footer(self, block: Block, n_rows: int) -> Block:
-        if not n_rows and not self._keeps_blank_lines:
-            return block
-        lines = block.text.splitlines(keepends=True)
-        padding = f" \t\r\n{self._delimiter}".encode()
-        while lines and (n_rows or not lines[-1].strip()):
-            n_rows -= bool(lines.pop().strip(padding))
-        return Block(bytearray().join(lines), block.first_line, len(lines))
+        """Without its last `n_rows` rows that hold something, and without blank lines at its end."""
+        text = block.text
+        if n_rows:
+            filled = [line for line, cells in self._records(block) if "".join(cells).strip()]
+            n_lines = filled[-n_rows] - block.first_line if len(filled) >= n_rows else 0
+            text = text[: len(text) - len(_without_first_lines(block, n_lines).text)]
+        return block._replace(text=text.rstrip(b"\r\n")) if n_rows or self._keeps_blank_lines else block
 
     def _cut(self, text: bytearray, first_line: int) -> int:
         if b'"' not in text:
@@ -86,7 +90,7 @@ class DelimitedTable:
         return end
 
     def _records(self, block: Block) -> Iterator[tuple[int, list[str]]]:
-        """Rows with their line numbers. For the head of a file, whose width is not yet known."""
+        """Rows with their line numbers. For the head and foot of a file, where rows may have any width."""
         reader = csv.reader(io.StringIO(block.text.decode(), newline=""), delimiter=self._delimiter)
         line = block.first_line
         for cells in reader:
@@ -131,8 +135,7 @@ def _find_delimiter(source: Source) -> str:
 def _without_first_lines(block: Block, n_lines: int) -> Block:
     if n_lines <= 0:
         return block
-    lines = io.TextIOWrapper(io.BytesIO(block.text), "latin-1", newline="")  # one character a byte, any line end
-    start = sum(map(len, islice(lines, n_lines)))
+    start = max(line_end.end() for line_end in islice(_LINE_END.finditer(block.text), n_lines))
     return Block(block.text[start:], block.first_line + n_lines, block.n_lines - n_lines)
 
 
@@ -182,20 +185,28 @@ def _split(
     """
     width, size = len(starts), len(text)
     at = line = n_rows = 0
+    base, stops = 0, _stops(text, 0, delimiter)  # the cell ends that lie ahead, as bits counted from `base`
     while at < size:
         lines[index(n_rows)] = line
         row_start, n_cells, filled = at, 0, False
         while True:
             start = end = at
-            if at < size and text[index(at)] == _QUOTE:
+            quoted = at < size and text[index(at)] == _QUOTE
+            if quoted:
                 end, at, line = _unquote(text, at, line)
-                stop = _cell_end(text, at, delimiter)
+                base, stops = at, _stops(text, at, delimiter)
+            while not stops:
+                base += _STRIDE
+                stops = _stops(text, base, delimiter)
+            stop = base + lowest_bit(stops)
+            stops &= stops - 1
+            if quoted:
                 for rest in range(at, stop):
                     text[index(end)] = text[index(rest)]
                     end += 1
-                at = stop
             else:
-                end = at = _cell_end(text, at, delimiter)
+                end = stop
+            at = stop
             while start < end and _is_space(text[index(start)]):
                 start += 1
             if n_cells < width:
@@ -209,7 +220,9 @@ def _split(
             n_rows += 1
         elif filled:
             return n_rows, n_cells
-        at += at < size and text[index(at - 1)] == _RETURN and text[index(at)] == _FEED
+        if at < size and text[index(at - 1)] == _RETURN and text[index(at)] == _FEED:
+            at += 1
+            base, stops = at, _stops(text, at, delimiter)
         line += 1
     return n_rows, width
 
@@ -234,15 +247,16 @@ def _unquote(text: UInt8s, at: int, line: int) -> tuple[int, int, int]:
 
 
 @inline
-def _cell_end(text: UInt8s, at: int, delimiter: int) -> int:
-    while at + WINDOW <= len(text):
-        found = bytes_between(text, at, delimiter, delimiter) | bytes_between(text, at, _FEED, _FEED)
-        if found := found | bytes_between(text, at, _RETURN, _RETURN):
-            return at + int(lowest_bit(found))
-        at += WINDOW
-    while at < len(text) and not _ends_cell(text[index(at)], delimiter):
-        at += 1
-    return at
+def _stops(text: UInt8s, at: int, delimiter: int) -> int:
+    """A mask of the bytes from `at` on that end a cell. The end of the text is one too."""
+    if at + _STRIDE <= len(text):
+        window = load(text, at, _STRIDE)
+        line_ends = bytes_between(window, _FEED, _FEED) | bytes_between(window, _RETURN, _RETURN)
+        return int(line_ends | bytes_between(window, delimiter, delimiter))
+    stops = 1 << len(text) - at
+    for ahead in range(len(text) - at):
+        stops |= _ends_cell(text[index(at + ahead)], delimiter) << ahead
+    return stops
 
 
 @inline

@@ -1,9 +1,9 @@
 """JSON and JSON Lines."""
 
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import orjson
@@ -14,20 +14,16 @@ from engine.arrays import UInt8s
 from engine.jit import kernel
 from service.tables.errors import LimitError, Place, UnreadableFileError, quote, rows_from
 from service.tables.layout import TextBlock
+from service.tables.long_json import LongArray, load_lazily
 from service.tables.options import Limits
 from service.tables.source import Source
 from service.tables.spans import Spans, read_only_bytes
 from service.tables.typed import from_values
 
-_ROWS_PER_BLOCK = 1 << 15
+_CELLS_PER_BLOCK = 1 << 16  # few enough that no one call on them holds up other threads
+_LEAST_ROWS_PER_BLOCK = 512
 _QUOTE, _BACKSLASH, _OPEN_ARRAY, _CLOSE_ARRAY, _OPEN_OBJECT, _CLOSE_OBJECT = b'"\\[]{}'
 _FORMS = 'Send [{"name": value, ...}, ...], {"rows": [...]}, or {"name": [values], ...}.'
-
-
-def parse_json(text: bytes | bytearray, limits: Limits, line: int = 1) -> Any:
-    """UTF-8 JSON within the depth limit, starting in the given line of its file."""
-    _check_depth(text, limits)
-    return _load(text, line)
 
 
 def _check_depth(text: bytes | bytearray, limits: Limits) -> None:
@@ -77,34 +73,69 @@ def read_rows(source: Source) -> Iterator[tuple[list[Any], Place]]:
     for chunk in source.text():
         text += chunk
         source.check_document(len(text))
-    rows = _rows_of(parse_json(text, source.limits))
-    for start in range(0, len(rows), _ROWS_PER_BLOCK):
-        yield rows[start : start + _ROWS_PER_BLOCK], rows_from(start)
+    _check_depth(text, source.limits)
+    rows, start = iter(_rows_of(load_lazily(text, partial(_load, line=1)))), 0
+    for first in rows:
+        width = len(first) if isinstance(first, dict | list) else 0
+        block = [first, *islice(rows, max(_LEAST_ROWS_PER_BLOCK, _CELLS_PER_BLOCK // (width or 1)))]
+        yield block, rows_from(start)
+        start += len(block)
 
 
 def _line(lines: list[int], row: int) -> str:
     return f"line {lines[row]}"
 
 
-def _rows_of(document: Any) -> list[Any]:
-    """Rows from a list of them, or from the forms that pandas writes."""
+def _rows_of(document: Any) -> Iterable[Any]:
+    """Rows from a list of them, from one alone, or from the forms that pandas writes."""
     match document:
-        case list():
+        case list() | LongArray():
             return document
-        case {"columns": list(names), **rest} if isinstance(rows := rest.get("data", rest.get("rows")), list):
-            if len({name for name in names if isinstance(name, str)}) != len(names):
-                raise UnreadableFileError("`columns` must be a list of distinct names.")
-            for number, row in enumerate(rows):
-                if not isinstance(row, list) or len(row) != len(names):
-                    raise UnreadableFileError(f"Row {number + 1} must be an array with a value for each of `columns`.")
-            return [dict(zip(names, row, strict=True)) for row in rows]
-        case {"rows": list(rows)} | {"data": list(rows)} if not rows or isinstance(rows[0], dict | list):
-            return rows
-        case dict() if all(isinstance(column, list) for column in document.values()):
-            if len(set(map(len, document.values()))) > 1:
-                raise UnreadableFileError("The columns differ in length. Give each a value, or null, for every row.")
-            return [dict(zip(document, row, strict=True)) for row in zip(*document.values(), strict=True)]
+        case {"columns": list() | LongArray() as names, **rest} if _is_array(
+            rows := rest.get("data", rest.get("rows"))
+        ):
+            return _named(list(names), rows)
+        case {"rows": list() | LongArray() as rows} | {"data": list() | LongArray() as rows} if _holds_rows(rows):
+            return iter(rows)
+        case dict() if all(map(_is_array, document.values())):
+            return _across(document)
+        case dict() if all(_is_numbered(column) for column in document.values()) and not _is_numbered(document):
+            first = next(iter(document.values()))
+            if all(column.keys() == first.keys() for column in document.values()):
+                return ({name: column[row] for name, column in document.items()} for row in first)
+        case dict() if not any(isinstance(value, dict | list | LongArray) for value in document.values()):
+            return [document]
     raise UnreadableFileError(f"The JSON is not a table. {_FORMS}")
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, list | LongArray)
+
+
+def _holds_rows(array: Iterable[Any]) -> bool:
+    return isinstance(next(iter(array), []), dict | list)
+
+
+def _named(names: list[Any], rows: Any) -> Iterator[dict[str, Any]]:
+    if len({name for name in names if isinstance(name, str)}) != len(names):
+        raise UnreadableFileError("`columns` must be a list of distinct names.")
+    for number, row in enumerate(rows):
+        if not isinstance(row, list) or len(row) != len(names):
+            raise UnreadableFileError(f"Row {number + 1} must be an array with a value for each of `columns`.")
+        yield dict(zip(names, row, strict=True))
+
+
+def _across(columns: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    try:
+        for row in zip(*columns.values(), strict=True):
+            yield dict(zip(columns, row, strict=True))
+    except ValueError:
+        raise UnreadableFileError("The columns differ in length. Give each a value, or null, for every row.") from None
+
+
+def _is_numbered(value: Any) -> bool:
+    """Whether it is keyed by a pandas index."""
+    return isinstance(value, dict) and all(map(str.isdigit, value))
 
 
 def text_column(name: str, values: Sequence[Any], place: Place) -> Spans:

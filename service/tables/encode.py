@@ -13,7 +13,7 @@ from engine.data.matrix import Matrix, SparseMatrix
 from service.tables.cells import MISSING_WORDS, Cells, doubtful_number
 from service.tables.dates import to_instant
 from service.tables.errors import CellError, ColumnError, LimitError, Place, cell_at, quote, quote_some, rows_from
-from service.tables.numerals import DOUBTFUL_COMMA, DOUBTFUL_POINT, WORD
+from service.tables.numerals import COMMA, DOUBTFUL_COMMA, DOUBTFUL_POINT, POINT, WORD
 from service.tables.options import ReadOptions
 from service.tables.schema import Feature, FeatureSchema, index_in
 from service.tables.spans import Spans
@@ -24,6 +24,7 @@ Encoded = tuple[Matrix, list[str]]
 """A matrix, and warnings for the reply."""
 
 _MAX_ABSENT_CELLS = 1 << 28  # so that a small request for absent features cannot ask for a huge matrix
+_DOUBTFUL = DOUBTFUL_POINT | DOUBTFUL_COMMA
 _MOST_UNSEEN = 10_000
 _NO_OPTIONS = ReadOptions()
 
@@ -45,6 +46,10 @@ class Encoder:
         self._missing = [*schema.missing, *options.missing]
         self._unseen: dict[str, Counter[str]] = defaultdict(Counter)
         self._unknown_entries = 0
+        # By the decimal mark of the features concerned:
+        self._marks_seen = {".": 0, ",": 0}  # the flags of their cells
+        self._doubtful: dict[str, str] = {}  # their first cell like 1,234
+        self._unfamiliar: set[str] = set()  # whether one came in a dialect that training did not settle
 
     def warnings(self) -> list[str]:
         rule = "they match no split's categories" if self.schema.imported else "they count as missing"
@@ -150,14 +155,18 @@ class Encoder:
         """The training file's decimal mark settles 1,234, unless this input shows signs of using the other."""
         if self.options.decimal:
             return
-        marks = {feature.decimal for feature, _ in numerals}
-        contradicted = {mark for mark in marks if any(f.decimal == mark and c.contradicts(mark) for f, c in numerals)}
         for feature, cells in numerals:
-            doubtful = DOUBTFUL_POINT | DOUBTFUL_COMMA if feature.decimal in contradicted else 0
-            if (feature.decimal, self.delimiter) in ((",", ","), (".", ";")):
-                doubtful |= DOUBTFUL_POINT if feature.decimal == "," else DOUBTFUL_COMMA
-            if cells.seen & doubtful:
-                raise doubtful_number(cells.describe_first(doubtful))
+            mark = feature.decimal or "."
+            self._marks_seen[mark] |= cells.seen
+            if cells.seen & _DOUBTFUL and mark not in self._doubtful:
+                self._doubtful[mark] = cells.describe_first(_DOUBTFUL)
+            if cells.seen & _DOUBTFUL and (feature.decimal is None or self.delimiter != self.schema.delimiter):
+                self._unfamiliar.add(mark)
+        for mark, cell in self._doubtful.items():
+            own, other, others_delimiter = (POINT, COMMA, ";") if mark == "." else (COMMA, POINT, ",")
+            seen = self._marks_seen[mark]
+            if seen & other or (mark in self._unfamiliar and self.delimiter == others_delimiter and not seen & own):
+                raise doubtful_number(cell)
 
     def _codes(self, feature: Feature, column: pa.Array | pa.ChunkedArray, place: Place) -> Float32s:
         """Each distinct value is looked up once."""

@@ -1,6 +1,5 @@
 """An upload in any format becomes one stored table."""
 
-import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +12,7 @@ from service.tables.columnar import read_batches
 from service.tables.delimited import DelimitedTable
 from service.tables.documents import JsonTable
 from service.tables.errors import CellError, Place, UnreadableFileError, quote, quote_some, rows_from
-from service.tables.layout import settle_names
+from service.tables.layout import PANDAS_INDEX, settle_names
 from service.tables.options import Limits, ReadOptions
 from service.tables.source import Source
 from service.tables.sparse import NamedTokensError, read_sparse
@@ -23,8 +22,6 @@ from service.tables.text_ingest import check_named_columns, ingest_text
 from service.tables.typed import as_text, standardize
 from service.tables.workbook import WorkbookTable
 from service.tables.writer import TableWriter
-
-_PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0")
 
 
 def ingest(source: Path, destination: Path, options: ReadOptions, limits: Limits) -> TableSummary:
@@ -74,8 +71,8 @@ def _ingest_columnar(source: Source, destination: Path) -> TableSummary:
     names: list[str] = []
 
     def choose(written: list[str]) -> Sequence[int]:
-        kept = [position for position, name in enumerate(written) if not _PANDAS_INDEX.fullmatch(name)]
-        source.understood.dropped_columns = list(filter(_PANDAS_INDEX.fullmatch, written))
+        kept = [position for position, name in enumerate(written) if not PANDAS_INDEX.fullmatch(name)]
+        source.understood.dropped_columns = list(filter(PANDAS_INDEX.fullmatch, written))
         names.extend(settle_names([unicodedata.normalize("NFC", written[at].strip()) for at in kept], options))
         check_named_columns(names, options)
         return kept

@@ -20,6 +20,8 @@ from service.tables.spans import Spans
 HEAD_ROWS = 60
 """How many rows, after any that the user skips, are enough to find the table."""
 
+PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?")
+
 _SPARSE_LINE = re.compile(r"\S+(?: +[^\s:]+(:[^\s:]+)?:[-+.\deE]+)+")
 
 

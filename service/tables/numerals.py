@@ -1,4 +1,4 @@
-"""The one grammar of numbers as people write them: 1e-3, 1.234,5, 1 234, $5, (12.50), 7%.
+"""The one grammar of numbers as people write them: 1e-3, 1.234,5, 1 234, $5, (12.50), 12.50-, 7%.
 
 A scan gives each cell a value and flags that say how it was written. What a column is, and what its doubtful cells
 mean, is decided later from the flags of all its cells.
@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.arrays import Float64s, Int32s, UInt8s, UInt16s
-from engine.jit import index, inline, kernel, subroutine
-from engine.simd import prefetch
-from service.tables.intrinsics import WINDOW, bytes_between, eight_bytes, lowest_bit, multiply_add
-from service.tables.spans import Spans
+from engine.jit import as_int64, index, inline, kernel, subroutine
+from engine.simd import lane, load, prefetch
+from service.tables.intrinsics import bytes_between, digit_groups, lowest_bit, multiply_add
+from service.tables.spans import WINDOW, Spans
 
 NUMBER = 1  # a blank cell has no flag at all
 WORD = 2
@@ -32,12 +32,13 @@ FLOAT32_LIMIT = 2.0**128 - 2.0**103
 """The least number that rounds to infinity in float32."""
 
 _MINUS, _PLUS, _OPEN, _CLOSE, _SPACE, _OTHER = (1 << bit for bit in range(16, 22))
+_EXACT_DIGITS = 15  # of a whole number in float64
 _EXACT_DECIMALS = 21
 _AHEAD = 16
 _MONEY = DOLLAR | EURO | POUND | YEN
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(309)])
 _SIGNS = np.array([1.0, -1.0])
-_WHOLE_POWERS = np.array([10**power for power in range(9)])
+_DIGIT_BITS = np.repeat(np.uint8([0, 15]), WINDOW)  # a window from N on keeps the last N digits of another
 _ZERO, _DOT, _COMMA, _APOSTROPHE, _BLANK, _DASH, _PLUS_SIGN, _LOWER_E, _COLON = b"0.,' -+e:"
 # Symbols by their UTF-8 bytes, read as one big-endian number.
 _SYMBOLS = np.array(
@@ -45,7 +46,7 @@ _SYMBOLS = np.array(
         (int.from_bytes(symbol.encode()), meaning)
         for symbols, meaning in {
             " \t\r\n\u00a0\u202f\u2009\u3000": _SPACE,
-            "-\u2212": _MINUS,
+            "-\u2212\u2013": _MINUS,
             "+": _PLUS,
             "(": _OPEN,
             ")": _CLOSE,
@@ -76,10 +77,10 @@ def scan_numerals(cells: Spans) -> Numerals:
 def _scan(text: UInt8s, starts: Int32s, ends: Int32s, flags: UInt16s, values: Float64s) -> tuple[int, int]:
     seen = n_numbers = 0
     for cell in range(len(flags)):
-        ahead = index(min(cell + _AHEAD, len(flags) - 1))  # a column's cells are a whole row apart
-        prefetch(text, starts[ahead])
-        prefetch(text, starts[ahead] + WINDOW)
-        start, end = int(np.int64(starts[cell])), int(np.int64(ends[cell]))
+        ahead = ends[index(min(cell + _AHEAD, len(flags) - 1))]  # a column's cells are a whole row apart
+        prefetch(text, ahead)
+        prefetch(text, ahead - WINDOW - 1)
+        start, end = as_int64(starts[cell]), as_int64(ends[cell])
         if start == end:
             found, value = 0, np.nan
         elif _COLON <= text[index(start)] < 128:  # letters, mostly
@@ -107,44 +108,30 @@ def _parse_plain(text: UInt8s, start: int, end: int) -> tuple[int, float]:
     negative = text[index(start)] == _DASH
     start += negative
     length = end - start
-    if not 0 < length < WINDOW or start + WINDOW + 8 > len(text):
+    if not 0 < length <= _EXACT_DECIMALS + 2 or end <= WINDOW:
         return WORD, np.nan
-    others = ~bytes_between(text, start, _ZERO, _ZERO + 9) & (1 << length) - 1
-    head = min(lowest_bit(others), length)
-    if others & others - 1 or not 0 < head <= 8:
-        return WORD, np.nan
-    mantissa = _eight_digits(text, start, head)
+    window = load(text, end - WINDOW, WINDOW)
+    others = (bytes_between(window, _ZERO, _ZERO + 9) >> WINDOW - length) ^ (1 << length) - 1
     zero_first = text[index(start)] == _ZERO
     sign = _SIGNS[index(negative)]  # a branch here would be mispredicted half the time
-    if not others:
-        return NUMBER | LEADING_ZERO * (zero_first & (head > 1)), sign * mantissa
+    if not others and length <= _EXACT_DIGITS:
+        groups = digit_groups(window & load(_DIGIT_BITS, length, WINDOW))
+        return NUMBER | LEADING_ZERO * (zero_first & (length > 1)), sign * (lane(groups, 2) * 10**8 + lane(groups, 3))
+    if (others & others - 1 != 0) | (others <= 1):
+        return WORD, np.nan
 
+    head = lowest_bit(others)
     mark, decimals = text[index(start + head)], length - head - 1
-    if (mark != _DOT) & (mark != _COMMA) or decimals > _EXACT_DECIMALS:
+    after_mark = load(_DIGIT_BITS, decimals, WINDOW)
+    before_mark = load(_DIGIT_BITS, length - 1, WINDOW) ^ after_mark  # taken one byte earlier, which closes the gap
+    groups = digit_groups(window & after_mark | load(text, end - WINDOW - 1, WINDOW) & before_mark)
+    if (mark | 2 != _DOT) | (lane(groups, 1) >= 900):  # a comma differs from a point in one bit
         return WORD, np.nan
-    flags = NUMBER | _mark_flags(mark, (decimals == 3) & (head <= 3) & ~zero_first)
-    at, count = start + head + 1, min(decimals, 8)
-    mantissa = mantissa * _WHOLE_POWERS[index(count)] + _eight_digits(text, at, count)
-    left = decimals - count
-    if length <= 16:  # so the mantissa is exact as a float
-        mantissa = mantissa * _WHOLE_POWERS[index(left)] + _eight_digits(text, at + 8, left)
+    mantissa = (lane(groups, 1) * 10**8 + lane(groups, 2)) * 10**8 + lane(groups, 3)
+    flags = NUMBER | _mark_flags(mark, (decimals == 3) & (head <= 3) & (zero_first == 0))
+    if length <= _EXACT_DIGITS + 1:
         return flags, sign * (mantissa / _POWERS_OF_TEN[index(decimals)])
-    if (mantissa + 1) * _POWERS_OF_TEN[index(left)] > 9e18:
-        return WORD, np.nan
-    count = min(left, 8)
-    mantissa = mantissa * _WHOLE_POWERS[index(count)] + _eight_digits(text, at + 8, count)
-    mantissa = mantissa * _WHOLE_POWERS[index(left - count)] + _eight_digits(text, at + 16, left - count)
     return flags, sign * _divide(mantissa, decimals)
-
-
-@inline
-def _eight_digits(text: UInt8s, at: int, count: int) -> int:
-    """The number in `count` digits, 0 to 8 of them: pairs are merged, then pairs of pairs, then halves."""
-    unused = 4 * (8 - count)
-    lanes = (eight_bytes(text, at) & 0x0F0F0F0F0F0F0F0F) << unused << unused
-    lanes = (lanes * 10 + (lanes >> 8)) & 0x00FF00FF00FF00FF
-    lanes = (lanes * 100 + (lanes >> 16)) & 0x0000FFFF0000FFFF
-    return int((lanes & 0xFFFF) * 10000 + (lanes >> 32))
 
 
 @inline
@@ -158,9 +145,8 @@ def _divide(mantissa: int, decimals: int) -> float:
 
 @inline
 def _mark_flags(mark: int, doubtful: bool) -> int:
-    if mark == _DOT:
-        return DOUBTFUL_POINT if doubtful else POINT | FRACTION
-    return DOUBTFUL_COMMA if doubtful else COMMA | FRACTION
+    """By arithmetic, since a branch would be mispredicted. A comma's flags are twice a point's."""
+    return int((POINT + (DOUBTFUL_POINT - POINT) * doubtful) * (1 + (mark != _DOT)) + FRACTION * (1 - doubtful))
 
 
 @subroutine
@@ -169,9 +155,11 @@ def _parse_with_symbols(text: UInt8s, start: int, end: int) -> tuple[int, float]
     if at == end and before == 0:
         return 0, np.nan
     flags, value, at = _parse_digits(text, at, end)
-    after, at = _skip_symbols(text, at, end, _CLOSE | PERCENT | _MONEY)
-    sign = before & (_MINUS | _PLUS | _OPEN)
-    if at != end or flags == WORD or sign & (sign - 1) or (sign == _OPEN) != (after & _CLOSE != 0):
+    after, at = _skip_symbols(text, at, end, _MINUS | _CLOSE | PERCENT | _MONEY)
+    sign = (before | after) & (_MINUS | _PLUS | _OPEN)
+    if at != end or flags == WORD or before & after & _MINUS:
+        return WORD, np.nan
+    if sign & (sign - 1) or (sign == _OPEN) != (after & _CLOSE != 0):
         return WORD, np.nan
     if after & PERCENT:
         flags |= INEXACT
@@ -217,11 +205,11 @@ def _parse_digits(text: UInt8s, start: int, end: int) -> tuple[int, float, int]:
     separators = first_separator = last_separator = 0
     head = run = 0  # digits before the first separator, and since the last
     while at < end:
-        byte = np.int64(text[index(at)])
+        byte = as_int64(text[index(at)])
         after = at + 1
         if _ZERO <= byte <= _ZERO + 9:
             if mantissa < 10**17:
-                mantissa = mantissa * 10 + int(byte - _ZERO)
+                mantissa = mantissa * 10 + byte - _ZERO
             else:
                 exponent += 1
             run += 1
@@ -236,19 +224,19 @@ def _parse_digits(text: UInt8s, start: int, end: int) -> tuple[int, float, int]:
                 if not _is_digit(text, after, end):
                     break
             if separators == 0:
-                head, first_separator = run, int(byte)
+                head, first_separator = run, byte
             elif last_separator != first_separator or not (
                 run == 3 or (run == 2 and byte == first_separator == _COMMA)
             ):
                 return WORD, np.nan, at
-            separators, last_separator, run = separators + 1, int(byte), 0
+            separators, last_separator, run = separators + 1, byte, 0
         at = after
     if head + run == 0:
         return WORD, np.nan, at
 
     flags = NUMBER
     zero_first = text[index(start)] == _ZERO
-    could_be_groups = (head >= 1) & (head <= 3) & ~zero_first
+    could_be_groups = (head >= 1) & (head <= 3) & (zero_first == 0)
     if separators == 0:
         flags |= LEADING_ZERO * (zero_first & (run > 1))
     elif last_separator in (_DOT, _COMMA) and (separators == 1 or last_separator != first_separator):
@@ -268,7 +256,7 @@ def _parse_digits(text: UInt8s, start: int, end: int) -> tuple[int, float, int]:
             return WORD, np.nan, at
         written = 0
         while _is_digit(text, at, end):
-            written = min(written * 10 + int(np.int64(text[index(at)]) - _ZERO), 10**9)
+            written = min(written * 10 + as_int64(text[index(at)]) - _ZERO, 10**9)
             at += 1
         exponent += -written if sign == _DASH else written
         doubt = flags & (DOUBTFUL_POINT | DOUBTFUL_COMMA)

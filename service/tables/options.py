@@ -16,6 +16,8 @@ DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
 
 MIB = 1 << 20
+FIRST_BYTES = 1 << 16
+"""How much of a file `choose_format` needs."""
 
 
 class ReadOptions(BaseModel):
@@ -55,7 +57,7 @@ class ReadOptions(BaseModel):
             raise UnreadableFileError(
                 f"`encoding` {quote(self.encoding)} is not known. Give one such as utf-8, utf-16 or cp1252."
             ) from None
-        return "utf-8-sig" if name == "utf-8" else name
+        return name
 
 
 class Limits(BaseModel):
@@ -69,6 +71,11 @@ class Limits(BaseModel):
     max_line_bytes: PositiveInt = Field(16 * MIB, description="Length of a line, or of a CSV row that spans lines.")
     max_feature_index: int = Field(1 << 24, gt=0, lt=(1 << 31) - 1, description="Largest LIBSVM or libffm index.")
     max_json_depth: int = Field(32, ge=3, le=1000, description="Nesting of JSON arrays and objects.")
+
+    @property
+    def max_features(self) -> int:
+        """Of the widest model that an upload could train."""
+        return max(self.max_feature_index + 1, self.max_columns)
 
 
 _BY_MAGIC: dict[bytes, Format] = {b"PAR1\x15": "parquet", b"ARROW1\0": "arrow", b"\xff" * 4: "arrow", b"PK\3\4": "xlsx"}
@@ -106,19 +113,20 @@ _BY_SUFFIX: dict[str, Format] = {
     ".libffm": "libffm",
     ".ffm": "libffm",
 }
-_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
-_JSON_LINES = re.compile(rb"(\xef\xbb\xbf)?\s*\{.*\}\s*\n\{")
+_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*(\{|\[\s*[^\sA-Za-z_])")  # but not the header [id],[name]
+_JSON_LINES = re.compile(rb"(\xef\xbb\xbf)?\s*\{.*\}[ \t\r]*\n\s*\{")
 
 
 def choose_format(options: ReadOptions, content_type: str | None, file_name: str | None, first_bytes: bytes) -> Format:
     """The `format` option; else what magic bytes, content type or file name say, in that order; else JSON or csv."""
     media_type = (content_type or "").partition(";")[0].strip().lower()
     suffix = PurePosixPath((file_name or "").lower().removesuffix(".gz")).suffix
-    return (
-        options.format
-        or next((format for magic, format in _BY_MAGIC.items() if first_bytes.startswith(magic)), None)
+    if options.format:
+        return options.format
+    chosen = (
+        next((format for magic, format in _BY_MAGIC.items() if first_bytes.startswith(magic)), None)
         or _BY_CONTENT_TYPE.get(media_type)
         or _BY_SUFFIX.get(suffix)
-        or ("jsonl" if _JSON_LINES.match(first_bytes) else "json" if _JSON.match(first_bytes) else None)
-        or "csv"
+        or ("json" if _JSON.match(first_bytes) else "csv")
     )
+    return "jsonl" if chosen == "json" and _JSON_LINES.match(first_bytes) else chosen

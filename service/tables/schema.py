@@ -51,6 +51,7 @@ class FeatureSchema(BaseModel):
     keeps_fields: bool = Field(False, description="The model wants each libffm entry's field.")
     imported: bool = Field(False, description="From XGBoost, whose trees send an unseen category left.")
     missing: list[str] = Field([], description="The training file's own spellings of missing.")
+    delimiter: str | None = Field(None, description="The training file's, if it was a CSV.")
 
     @classmethod
     def for_imported(
@@ -204,7 +205,7 @@ def fit_schema(
     fitted = [_fit_feature(table, columns[name], name in forced, budget) for name in features or ()]
     if not fitted:
         raise ColumnError("No column is left to learn from. Upload a table with a column besides the label.")
-    return FeatureSchema(features=fitted, missing=summary.understood.missing)
+    return FeatureSchema(features=fitted, missing=summary.understood.missing, delimiter=summary.understood.delimiter)
 
 
 def _fit_feature(table: AnyTable, column: ColumnSummary, categorical: bool, budget: Budget) -> Feature:

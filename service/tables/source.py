@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import io
-import os
 import tempfile
 import zlib
 from collections import deque
@@ -14,10 +13,12 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TypeVar
 
+import pyarrow as pa
+
 from engine.arrays import UInt8s
 from engine.jit import kernel
 from service.tables.errors import LimitError, UnreadableFileError
-from service.tables.options import MIB, Limits, ReadOptions, choose_format
+from service.tables.options import FIRST_BYTES, MIB, Limits, ReadOptions, choose_format
 from service.tables.spans import read_only_bytes
 from service.tables.summary import Understood
 
@@ -26,7 +27,7 @@ Result = TypeVar("Result")
 BLOCK_BYTES = 4 * MIB
 _FEED, _RETURN = b"\n\r"
 _FREE_EXPANSION = 64 * MIB
-_THREADS = min(4, os.cpu_count() or 1)  # each holds a block, so more would cost memory
+_MAX_THREADS = 4  # each holds a block, so more would cost memory
 
 
 class Block(NamedTuple):
@@ -43,12 +44,16 @@ class Source:
             raise LimitError.past("The file's size in bytes", "max_upload_bytes", limits.max_upload_bytes)
         with self._open() as file:
             self.gzip = file.read(2) == b"\x1f\x8b"
-        start = next(self.chunks(256), b"")
+        start = next(self.chunks(FIRST_BYTES), b"")
         if not start:
             raise UnreadableFileError("The file is empty. Send it as the body of the request.")
         # Only now can the first bytes of a packed file be seen.
         undecided = options.model_copy(update={"format": None}) if self.gzip and options.format == "csv" else options
         self.format = choose_format(undecided, None, None, start)
+        if self.format not in ("csv", "xlsx") and (options.skip_rows or options.skip_footer or options.header is False):
+            raise UnreadableFileError(
+                f"`skip_rows`, `skip_footer` and `header` are for CSV and workbooks, not {self.format}. Leave them out."
+            )
         self.understood = Understood(format=self.format, gzip=self.gzip, missing=options.missing)
 
     def _open(self) -> BinaryIO:
@@ -97,19 +102,18 @@ class Source:
 
     def text(self, size: int = MIB) -> Iterator[bytes]:
         """The text, as UTF-8 without a byte-order mark."""
-        codec = self.options.codec()
-        self.understood.encoding = codec.removesuffix("-sig")
+        codec = self.understood.encoding = self.options.codec()
         try:
-            for text in codecs.iterdecode(self.chunks(size), codec):
+            for number, text in enumerate(codecs.iterdecode(self.chunks(size), codec)):
                 if "\0" in text:
                     raise UnicodeError("it holds a zero byte")
-                yield text.encode()
+                yield (text if number else text.removeprefix("\ufeff")).encode()
         except UnicodeError as error:
             near = (
                 error.object[max(0, error.start - 20) : error.end] if isinstance(error, UnicodeDecodeError) else error
             )
             raise UnreadableFileError(
-                f"The file is not {self.understood.encoding} text ({near!s}). Save it as UTF-8, or set `encoding`, "
+                f"The file is not {codec} text ({near!s}). Save it as UTF-8, or set `encoding`, "
                 "such as cp1252 or utf-16; if it is not text, set `format`."
             ) from None
 
@@ -172,10 +176,11 @@ def in_order(tasks: Iterable[Callable[[], Result]]) -> Generator[Result, None, N
         yield from (task() for task in first)
         return
     running: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(_THREADS, thread_name_prefix="reader") as pool:
+    threads = min(_MAX_THREADS, pa.cpu_count())  # which the service sets to its `threads`
+    with ThreadPoolExecutor(threads, thread_name_prefix="reader") as pool:
         for task in chain((first.popleft() for _ in range(2)), waiting):
             running.append(pool.submit(task))
-            if len(running) > _THREADS:
+            if len(running) > threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

@@ -4,12 +4,17 @@ import numpy as np
 import pyarrow as pa
 
 from engine.arrays import Bools, Int32s, Int64s, UInt8s
-from engine.jit import index, inline, kernel, subroutine
-from engine.simd import prefetch
-from service.tables.intrinsics import WINDOW, copy_window, eight_bytes
+from engine.jit import as_int64, index, kernel
+from engine.simd import load, prefetch, store
+from service.tables.intrinsics import bytes_between, eight_bytes
+
+WINDOW = 32
+"""How many bytes the kernels look at in one step."""
 
 _SLOTS = 1 << 12
 _MIX = 0x5851F42D4C957F2D
+_KEPT_BITS = np.repeat(np.uint8([255, 0]), WINDOW)  # a window that ends N short keeps the first N bytes of another
+_LENGTHS = np.pad(np.arange(WINDOW, dtype=np.uint8)[:, None], ((0, 0), (WINDOW - 1, 0))).ravel()  # window N ends in N
 
 
 def read_only_bytes(data: bytes | bytearray | pa.Buffer) -> UInt8s:
@@ -51,7 +56,8 @@ class Spans:
         """The distinct cells in order of appearance, which of them each cell is, and how often each occurs."""
         codes, firsts = np.empty(len(self), np.int32), np.empty(_SLOTS // 4, np.int32)
         counts = np.zeros(len(firsts), np.int64)
-        found = _number_cells(self.text, self.starts, self.ends, np.full(_SLOTS, -1, np.int32), codes, firsts, counts)
+        slots, keys = np.full(_SLOTS, -1, np.int32), np.empty(len(firsts) * WINDOW, np.uint8)
+        found = _number_cells(self.text, self.starts, self.ends, slots, keys, codes, firsts, counts)
         if found >= 0:
             return self.take(firsts[:found]).to_arrow(), codes, counts[:found]
         encoded = self.to_arrow().dictionary_encode()
@@ -64,9 +70,9 @@ def _gather(text: UInt8s, starts: Int32s, ends: Int32s, offsets: Int32s, data: U
     offsets[0] = 0
     written = 0
     for cell in range(len(starts)):
-        start, length = int(starts[cell]), int(ends[cell] - starts[cell])
+        start, length = as_int64(starts[cell]), as_int64(ends[cell] - starts[cell])
         if length <= WINDOW and start + WINDOW <= len(text):
-            copy_window(text, start, data, written)
+            store(data, written, load(text, start, WINDOW))
         else:
             for at in range(length):
                 data[index(written + at)] = text[index(start + at)]
@@ -76,59 +82,44 @@ def _gather(text: UInt8s, starts: Int32s, ends: Int32s, offsets: Int32s, data: U
 
 @kernel
 def _number_cells(
-    text: UInt8s, starts: Int32s, ends: Int32s, slots: Int32s, codes: Int32s, firsts: Int32s, counts: Int64s
+    text: UInt8s,
+    starts: Int32s,
+    ends: Int32s,
+    slots: Int32s,
+    keys: UInt8s,
+    codes: Int32s,
+    firsts: Int32s,
+    counts: Int64s,
 ) -> int:
-    """A small hash table, for the usual column of a few short values. Returns -1 for any that it does not suit."""
+    """A small hash table, for the usual column of a few short values. Returns -1 for any that it does not suit.
+
+    `keys` has a window for each value found: its bytes, then zeros, and last its length.
+    """
     found = collisions = 0
     for cell in range(len(starts)):
-        start, length = starts[cell], ends[cell] - starts[cell]
-        prefetch(text, starts[index(min(cell + 16, len(starts) - 1))])
-        packed = _packed(text, start, length)
-        slot = (((packed[0] * _MIX ^ packed[1]) * _MIX ^ packed[2] ^ packed[3]) * _MIX >> 52) & (_SLOTS - 1)
-        while slots[index(slot)] >= 0:
-            other = index(firsts[index(slots[index(slot)])])
-            if ends[other] - starts[other] == length and _same(packed, _packed(text, starts[other], length)):
-                break
+        start, length = as_int64(starts[cell]), as_int64(ends[cell] - starts[cell])
+        if length >= WINDOW or found == len(firsts) or collisions > 2 * cell + _SLOTS:
+            return -1
+        ahead = starts[index(min(cell + 16, len(starts) - 1))]
+        prefetch(text, ahead)
+        prefetch(text, ahead + WINDOW)
+        new = found * WINDOW
+        if start + WINDOW <= len(text):
+            window = load(text, start, WINDOW)
+        else:
+            for at in range(length):
+                keys[index(new + at)] = text[index(start + at)]
+            window = load(keys, new, WINDOW)
+        key = window & load(_KEPT_BITS, WINDOW - length, WINDOW) | load(_LENGTHS, length * WINDOW, WINDOW)
+        store(keys, new, key)
+        mixed = (eight_bytes(keys, new) * _MIX ^ eight_bytes(keys, new + 8)) * _MIX
+        slot = ((mixed ^ eight_bytes(keys, new + 16) + eight_bytes(keys, new + 24)) * _MIX >> 52) & (_SLOTS - 1)
+        while slots[index(slot)] >= 0 and bytes_between(key ^ load(keys, slots[index(slot)] * WINDOW, WINDOW), 1, 255):
             slot = (slot + 1) & (_SLOTS - 1)
             collisions += 1
-        if length > WINDOW or found == len(firsts) or collisions > 2 * cell + _SLOTS:
-            return -1
         if slots[index(slot)] < 0:
-            slots[index(slot)] = found
-            firsts[index(found)] = cell
+            slots[index(slot)], firsts[index(found)] = found, cell
             found += 1
         codes[cell] = slots[index(slot)]
         counts[index(codes[cell])] += 1
     return found
-
-
-@inline
-def _same(one: tuple[int, int, int, int], other: tuple[int, int, int, int]) -> bool:
-    return not (one[0] ^ other[0]) | (one[1] ^ other[1]) | (one[2] ^ other[2]) | (one[3] ^ other[3])
-
-
-@inline
-def _packed(text: UInt8s, start: int, length: int) -> tuple[int, int, int, int]:
-    return (
-        _word(text, start, length),
-        _word(text, start + 8, length - 8),
-        _word(text, start + 16, length - 16),
-        _word(text, start + 24, length - 24),
-    )
-
-
-@inline
-def _word(text: UInt8s, at: int, length: int) -> int:
-    """Up to 8 of the `length` bytes from `at`, filled up with zeros."""
-    length = min(max(length, 0), 8)
-    if at + 8 <= len(text):
-        return int(eight_bytes(text, at) & ((1 << 4 * length << 4 * length) - 1))
-    return _word_near_end(text, at, length)
-
-
-@subroutine
-def _word_near_end(text: UInt8s, at: int, length: int) -> int:
-    word = 0
-    for byte in range(length):
-        word |= int(np.int64(text[index(at + byte)])) << 8 * byte
-    return word

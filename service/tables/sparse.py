@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from engine.arrays import Float32s, Float64s, Int32s, Int64s, UInt8s
-from engine.jit import index, inline, kernel
+from engine.jit import as_int64, index, inline, kernel
 from service.tables.errors import CellError, LimitError, UnreadableFileError, quote
 from service.tables.numerals import BEYOND_FLOAT32, COMMA, CURRENCIES, DOUBTFUL_COMMA, NUMBER, PERCENT, parse_numeral
 from service.tables.source import Block, Source, count_lines, in_order
@@ -177,7 +177,7 @@ def _whole_number(text: UInt8s, start: int, end: int) -> int:
     """-1 unless text[start:end] is digits that fit in int64."""
     number = 0
     for at in range(start, end):
-        digit = int(np.int64(text[index(at)]) - _ZERO)
+        digit = as_int64(text[index(at)]) - _ZERO
         if not 0 <= digit <= 9 or number >= 922_337_203_685_477_580:
             return -1
         number = number * 10 + digit

@@ -17,7 +17,11 @@ from service.tables.numerals import COMMA, DOUBTFUL_COMMA, DOUBTFUL_POINT, POINT
 from service.tables.options import ColumnType, DateOrder, DecimalMark, ReadOptions
 
 _QUOTED_FLAGS = (POINT, COMMA, DOUBTFUL_POINT, DOUBTFUL_COMMA, numerals.PERCENT, *numerals.CURRENCIES)
-_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s+\D{1,8}|\D{1,3}\s?\d+[.,]\d+|\d+[.,]\d+\D{1,3}")
+_WITH_UNIT = re.compile(
+    r"""[-+]?\d[\d.,]*(\s+\D{1,8}|[^\dA-Z]\D{0,3})|\D{1,3}\s?\d+[.,]\d+|\d+[.,]\d+\D{1,3}|=?["'][-+]?\d[\d.,]*["']?"""
+)
+_SHORT_DATE = re.compile(r"(\d\d)[-/.](?:0\d|1[0-2])[-/.]([0-2]\d|3[01])(?!\d)")
+_FEW_WORDS = 20
 _STRAY_SHARE = 0.1
 _ORDERS: tuple[DateOrder, DateOrder] = ("dmy", "mdy")
 
@@ -50,7 +54,7 @@ class Evidence:
 
     def __init__(self) -> None:
         self.flags = self.n_numbers = self.n_dates = self.n_words = 0
-        self.booleans: dict[str, None] | None = {}  # their spellings, until some other word turns up
+        self.few_words: dict[str, None] | None = {}  # the distinct ones, until there are many
         self.examples: dict[int | str, str] = {}  # the first cell of each kind, described
         self._found: dict[int | str, str] = {}  # in one block: the first word of each kind
 
@@ -63,9 +67,8 @@ class Evidence:
         return evidence
 
     def _sort_words(self, words: pa.StringArray, counts: Int64s) -> None:
-        first = words[:20].to_pylist()
-        all_boolean = len(words) <= 20 and all(word.lower() in BOOLEAN_WORDS for word in first)
-        self.booleans = dict.fromkeys(first) if all_boolean else None
+        first = words[:_FEW_WORDS].to_pylist()
+        self.few_words = dict.fromkeys(first) if len(words) <= _FEW_WORDS else None
         if all(readings(word) == (None, None) for word in first):
             self.n_words, self._found["word"] = int(counts.sum()), first[0]
             if all(map(_WITH_UNIT.fullmatch, first)) and len(first) > 5:
@@ -80,6 +83,8 @@ class Evidence:
                 self._found.setdefault(kind, word)
                 self.n_words += count * (kind == "word")
                 self.n_dates += count * (kind != "word")
+            if _may_start_with_year(words.to_pylist()):
+                self._found["ymd"] = first[0]
 
     def add(self, block: "Evidence", cells: Cells) -> None:
         if fresh := block.flags & ~self.flags:
@@ -93,7 +98,10 @@ class Evidence:
         self.n_numbers += block.n_numbers
         self.n_dates += block.n_dates
         self.n_words += block.n_words
-        self.booleans = None if self.booleans is None or block.booleans is None else self.booleans | block.booleans
+        if self.few_words is None or block.few_words is None or len(self.few_words) > _FEW_WORDS:
+            self.few_words = None
+        else:
+            self.few_words |= block.few_words
 
     @property
     def own_mark(self) -> DecimalMark | None:
@@ -108,6 +116,13 @@ def _date_kind(word: str) -> str:
     if month_first is None:
         return "dmy"
     return "date" if day_first == month_first else "dotted" if "." in word[:3] else "either"
+
+
+def _may_start_with_year(words: list[str]) -> bool:
+    """24-01-31 is read as a day of 2031, which is doubtful where that gives more distinct years than days."""
+    matches = [_SHORT_DATE.match(word) for word in words[:1000] if word[0].isdigit()]
+    days, years = ({match[part] for match in matches if match} for part in (1, 2))
+    return all(matches) and len(years) > len(days)
 
 
 class Verdict:
@@ -144,7 +159,7 @@ class Verdict:
             return self._numbers(column)
         if not column.n_words + column.n_numbers:
             return self._dates(column)
-        if column.booleans and not column.n_numbers and (reading := _booleans(list(column.booleans))):
+        if column.few_words and not column.n_numbers and (reading := _booleans(list(column.few_words))):
             return reading
         self._report_mixture(name, column)
         return Reading("categorical", has_words=True)
@@ -157,6 +172,10 @@ class Verdict:
         if mark is None and flags & DOUBTFUL_POINT and not flags & DOUBTFUL_COMMA and self._delimiter != ";":
             # Where cells are not split at semicolons, 1.234 is doubted only if other columns show decimal commas.
             mark = None if self._file_mark == "," and self._delimiter == "," else self._file_mark or "."
+            if self._file_mark is None:
+                self.warnings.append(
+                    f"{examples[DOUBTFUL_POINT]} is read with a decimal point. For thousands, set `decimal=,`."
+                )
         else:
             mark = mark or self._file_mark
         if mark is None and (doubtful := flags & DOUBTFUL_COMMA or flags & DOUBTFUL_POINT):
@@ -178,6 +197,13 @@ class Verdict:
             self._doubt(
                 f"{examples['dmy']} has the day first, but {examples['mdy']} has the month first", "categorical"
             )
+        elif "ymd" in examples and not self._options.date_order:
+            self.doubts.append(
+                AmbiguousFileError(
+                    f"{examples['ymd']} could have the year first. If so, write years with four digits; if not, set "
+                    "`date_order=dmy` or `date_order=mdy`."
+                )
+            )
         elif order is None and "either" in examples:
             self.doubts.append(doubtful_date(examples["either"]))
         return Reading("datetime", date_order=order or ("dmy" if "dotted" in examples else None))
@@ -188,12 +214,14 @@ class Verdict:
     def _report_mixture(self, name: str, column: Evidence) -> None:
         """A few strays must not quietly turn numbers or dates into categories."""
         counts = Counter(numbers=column.n_numbers, dates=column.n_dates, words=column.n_words)
-        (usual, n_usual), n_strays = counts.most_common(1)[0], counts.total() - max(counts.values())
-        if usual == "words" or n_usual <= n_strays:
+        usual = "numbers" if column.n_numbers >= column.n_dates else "dates"
+        n_usual, n_strays = counts[usual], counts.total() - counts[usual]
+        has_one_filler = n_usual > 2 and column.few_words is not None and len(column.few_words) == 1  # `unknown`, say
+        if n_usual <= n_strays and not has_one_filler:
             if "unit" in column.examples:
                 self.warnings.append(
-                    f"{column.examples['unit']} seems to be a number with a unit, but is read as a category. "
-                    "Remove the units to make the column numeric."
+                    f"{column.examples['unit']} seems to be a number with a unit or in quotes, but is read as a "
+                    "category. Leave only the numbers to make the column numeric."
                 )
             return
         others = ("word", numerals.NUMBER) if usual == "dates" else ("word", "date", *_ORDERS, "either", "dotted")
@@ -211,7 +239,7 @@ class Verdict:
 
 def _booleans(spellings: list[str]) -> Reading | None:
     lowered = {word.lower() for word in spellings}
-    if len(lowered) == 1 and len(spellings[0]) == 1:
+    if not lowered <= BOOLEAN_WORDS.keys() or (len(lowered) == 1 and len(spellings[0]) == 1):
         return None  # F alone may be female, and N north
     for pair in BOOLEAN_PAIRS:
         if lowered <= set(pair):

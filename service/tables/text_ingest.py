@@ -11,20 +11,20 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from service.errors import InvalidInputError
 from service.tables.cells import Cells
 from service.tables.errors import AmbiguousFileError, ColumnError, quote_some
-from service.tables.layout import TextBlock, TextTable, blank_rows, settle_names, without_rows
-from service.tables.numerals import NUMBER
+from service.tables.layout import PANDAS_INDEX, TextBlock, TextTable, blank_rows, settle_names, without_rows
 from service.tables.options import ReadOptions
 from service.tables.source import Source, in_order
 from service.tables.summary import ColumnSummary, TableSummary
 from service.tables.survey import Evidence, Reading, Verdict
+from service.tables.totals import may_have_totals, refuse_named_totals, refuse_summed_totals
 from service.tables.writer import TableWriter
 
-_TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum|summe|gesamt|totaal|totale|somme)\b.{0,20}", re.IGNORECASE)
 _UNNAMED = re.compile(r"|Unnamed: \d+")
 
 Plan = dict[int, Reading]
@@ -70,29 +70,33 @@ class _Survey:
     def __init__(self, table: TextTable, source: Source) -> None:
         self._table, self._source, self._options = table, source, source.options
         self._columns: list[Evidence] = []
-        self._last: list[Cells] = []
+        self._last: TextBlock | None = None
         self.names = settle_names(table.names, self._options)
         self.guess: Plan = {}
 
     def run(self, writer: TableWriter) -> bool:
         """Survey every block, and write it as guessed. Returns whether all of them could be."""
         parts = self._parts()
-        fitted = True
-        for first in parts:
-            part = self._examine(first, None)
-            if self._add(part):
-                self.guess = self._decide()[1]
-                fitted = self._write(writer, part._replace(arrays=self._convert_if_fit(part.cells, self.guess)))
-                break
+        fitted = self._start(writer, parts)
         with closing(in_order(partial(self._examine, task, self.guess) for task in parts)) as examined:
             for part in examined:
                 if self._add(part):
                     fitted = fitted and self._write(writer, part)
+                del part  # or it would stay in memory beside the next
         return fitted
+
+    def _start(self, writer: TableWriter, parts: Iterator[Callable[[], TextBlock]]) -> bool:
+        """Guess from the first block that has rows."""
+        for task in parts:
+            if self._add(part := self._examine(task, None)):
+                self.guess = self._decide()[1]
+                return self._write(writer, part._replace(arrays=self._convert_if_fit(part.cells, self.guess)))
+        return True
 
     def conclude(self) -> tuple[Verdict, Plan]:
         check_named_columns(self.names, self._options)
-        self._refuse_totals()
+        if self._last and may_have_totals(self._source):
+            refuse_named_totals(self.names, self._last)
         verdict, plan = self._decide()
         if verdict.doubts:
             more = len(verdict.doubts) - 3
@@ -150,7 +154,7 @@ class _Survey:
         for column, evidence, cells in zip(self._columns, part.evidence, part.cells, strict=False):
             column.add(evidence, cells)
         if has_rows := bool(part.cells and len(part.cells[0].text)):
-            self._last = part.cells
+            self._last = TextBlock([cells.text for cells in part.cells], len(part.cells[0].text), part.cells[0].place)
         return has_rows
 
     def _decide(self) -> tuple[Verdict, Plan]:
@@ -158,35 +162,19 @@ class _Survey:
         verdict = Verdict(names, self._columns, self._options, self._source.understood.delimiter)
         plan = dict(enumerate(verdict.readings))
         for position, (written, column) in enumerate(zip(self._table.names, self._columns, strict=False)):
-            is_index = position == 0 and plan[position].whole and len(names) > 1
-            if (is_index or not column.flags) and _UNNAMED.fullmatch(written):
+            is_index = (PANDAS_INDEX.fullmatch(written) if written else position == 0) and plan[position].whole
+            if (is_index and len(plan) > 1) or (not column.flags and _UNNAMED.fullmatch(written)):
                 del plan[position]
         return verdict, plan
 
-    def _refuse_totals(self) -> None:
-        if self._options.skip_footer is not None or self._source.format not in ("csv", "xlsx"):
-            return
-        for cells in self._last:
-            word = cells.text[-1].strip()
-            if _TOTAL.fullmatch(word) and cells.distinct.counts[cells.distinct.codes[-1]] == 1:
-                raise _totals_row(f"{cells.describe(len(cells.text) - 1)} seems to mark a row of totals")
-
     def refuse_unlabelled_totals(self, plan: Plan, columns: list[ColumnSummary], n_rows: int) -> None:
-        """A last row whose every number, and at least two, is the sum of those above it."""
-        if self._options.skip_footer is not None or self._source.format not in ("csv", "xlsx") or n_rows < 6:
+        if not (self._last and may_have_totals(self._source)):
             return
-        sums = 0
-        for (position, reading), column in zip(plan.items(), columns, strict=True):
-            cells, statistics = self._last[position], column.statistics
-            if reading.type == "numeric" and statistics.mean and cells.flags[-1] & NUMBER:
-                last = cells.numbers(reading.decimal, words_are_missing=True)[-1]
-                if abs(statistics.mean * (n_rows - column.missing) - 2 * last) > 1e-6 * abs(last) or abs(last) < 3:
-                    return
-                sums += 1
-        if sums > 1:
-            place = self._last[0].place(len(self._last[0].text) - 1)
-            raise _totals_row(f"The numbers in {place} are the totals of their columns")
-
-
-def _totals_row(cause: str) -> AmbiguousFileError:
-    return AmbiguousFileError(f"{cause}. Set `skip_footer=1` to drop it, or `skip_footer=0` to keep it as data.")
+        last_row = np.array([self._last.n_rows - 1])
+        numbers, sums = np.full((2, len(columns)), np.nan)
+        for at, (position, column) in enumerate(zip(plan, columns, strict=True)):
+            if column.type == "numeric" and column.statistics.mean:
+                cell = Cells(column.name, self._last.columns[position].take(last_row), self._last.place)
+                numbers[at] = cell.numbers(column.decimal, words_are_missing=True)[0]
+                sums[at] = column.statistics.mean * (n_rows - column.missing)
+        refuse_summed_totals(self._last, n_rows, numbers, sums)
