@@ -36,7 +36,7 @@ class Batches:
     @property
     def encoded_bytes(self) -> int:
         """The most that all rows take when encoded."""
-        return 8 * self._n_tokens + 32 * self.n_rows
+        return int(8 * self._n_tokens + 32 * self.n_rows)
 
     @property
     def reads_source(self) -> bool:

@@ -8,7 +8,7 @@ from engine.arrays import Float32s, Int32s, Int64s
 from engine.ffm.encoding import FIELD, SLOT, Rows
 from engine.ffm.entries import Entries, merge
 from engine.ffm.optimisers import Rule, factor_rate, scheduled_eta, step_weight
-from engine.ffm.pairs import Pairs, dot, gather_partners, leave_out, share
+from engine.ffm.pairs import Pairs, dot, fetch_ahead, gather_partners, leave_out, share
 from engine.jit import index, inline, kernel
 from engine.objectives.elementary import ZERO
 from engine.objectives.lanes import LANES
@@ -111,7 +111,6 @@ def _update(
     """Step every entry of the row, while fetching those of the upcoming one. Returns whether all stayed finite."""
     (records, factors), partners, rule = entries, pairs.partners, descent.rule
     start, stop = rows.spans[index(row), 0], rows.spans[index(row), 1]
-    ahead, end_ahead = rows.spans[index(upcoming), 0], rows.spans[index(upcoming), 1]
     stride, per_field = factors.shape[1], 1 / len(partners)
 
     rate = step_weight(rule, eta, records[index(bias)], slope)
@@ -120,9 +119,7 @@ def _update(
     for token in range(start, stop):
         feature, value = index(rows.features[index(token)]), rows.values[index(token)]
         slot, field = places[feature, SLOT], places[feature, FIELD]
-        wanted = places[index(rows.features[index(ahead)]), SLOT] if ahead < end_ahead else slot
-        ahead += 1
-        prefetch(records, wanted)
+        prefetch(records, fetch_ahead(rows, upcoming, token - start, places, factors))
 
         entry, gradient = records[index(slot)], slope * value
         weight_rate = step_weight(rule, eta, entry, gradient)
@@ -132,7 +129,6 @@ def _update(
         kept, pull = np.float32(1 - rate * entry.factor_decay), np.float32(rate * gradient)
         finite &= abs(entry.weight) < _RUNAWAY and np.float64(pull) * pull * reach < _RUNAWAY**2
         for at in range(0, stride, LANES):
-            prefetch(factors, wanted * stride + at)
             step = load(descent.floor, at, LANES) - pull * load(partners, field * stride + at, LANES)
             store(factors, slot * stride + at, kept * load(factors, slot * stride + at, LANES) + step)
         # Features that always come together correct the same error, so each is charged for the whole row.

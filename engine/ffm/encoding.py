@@ -13,6 +13,7 @@ from engine.data.matrix import Matrix, SparseMatrix
 from engine.ffm.tokens import NO_FIELD, Columns, Tokens, token_bounds, tokenise
 from engine.hashing import mix
 from engine.jit import index, inline, kernel
+from engine.simd import prefetch
 from engine.threads import Team
 
 Result = TypeVar("Result")
@@ -23,6 +24,7 @@ BIAS = 0
 
 TOKENS_PER_RUN = 1 << 17
 _VACANT = -1
+_LOOK_AHEAD = 16  # tokens
 
 
 class Rows(NamedTuple):
@@ -108,12 +110,16 @@ def map_runs(work: Callable[[int, int], Result], bounds: Int64s, team: Team) -> 
 
 
 @inline
+def _home(table: Int64s, key: int) -> int:
+    return int(np.int64(mix(0, key))) & (len(table) - 1)
+
+
+@inline
 def _find(table: Int64s, key: int) -> int:
     """Where the key is, or else would go."""
-    mask = len(table) - 1
-    at = int(np.int64(mix(0, key))) & mask
+    at = _home(table, key)
     while table[index(at), 0] != key and table[index(at), 1] != _VACANT:
-        at = (at + 1) & mask
+        at = (at + 1) & (len(table) - 1)
     return index(at)
 
 
@@ -129,6 +135,7 @@ def _look_up(tokens: Tokens, table: Int64s, scales: Float32s, by_row: bool, fixe
     for row in range(len(out.spans)):
         start, squares = stop, 0.0
         for token in range(tokens.row_starts[row], tokens.row_starts[row + 1]):
+            prefetch(table, 2 * _home(table, tokens.keys[index(min(token + _LOOK_AHEAD, len(tokens.keys) - 1))]))
             feature = table[_find(table, tokens.keys[index(token)]), 1]
             if feature != _VACANT and tokens.values[index(token)] != 0:
                 value = tokens.values[index(token)] * scales[index(feature)]

@@ -79,7 +79,8 @@ class FfmModel:
         tokens = np.flatnonzero(shares)
         owners = rows.spans[:, 1].searchsorted(tokens, side="right")
         out = np.zeros((len(rows.spans), 1, self.n_features + 1), np.float32)
-        np.add.at(out, (owners, 0, self.encoding.keys[rows.features[tokens]] >> 32), self.unit * shares[tokens])
+        cells = owners * (self.n_features + 1) + (self.encoding.keys[rows.features[tokens]] >> 32)
+        np.add.at(out.ravel(), cells, self.unit * shares[tokens])
         out[:, :, -1] = self.to_margins(np.full(len(out), self.weights[BIAS], np.float64), base_margins).T
         return out
 

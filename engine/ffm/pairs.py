@@ -11,11 +11,11 @@ import numpy as np
 from numba import types
 
 from engine.arrays import Float32s, Int32s, aligned_zeros
-from engine.ffm.encoding import FIELD, SLOT, Rows
+from engine.ffm.encoding import BIAS, FIELD, SLOT, Rows
 from engine.jit import index, inline, subroutine
 from engine.objectives.elementary import ZERO
 from engine.objectives.lanes import LANES, total
-from engine.simd import Typed, broadcast, instruction, load, splat, store
+from engine.simd import Typed, broadcast, instruction, load, prefetch, splat, store
 
 MAX_PARTNERS = 1 << 26
 """Floats of working memory for one row, which grow with the square of the fields."""
@@ -122,6 +122,18 @@ def leave_out(factors: Float32s, slot: int, field: int, value: float, pairs: Pai
         for at in range(field * width, (field + 1) * width, _QUAD):
             others = _plus_scaled(load(pairs.own_sums, at, _QUAD), load(factors, slot * stride + at, _QUAD), -value)
             store(pairs.partners, field * stride + at, others)
+
+
+@inline
+def fetch_ahead(rows: Rows, row: int, position: int, places: Int32s, factors: Float32s) -> int:
+    """Start fetching the factors of a later row's feature, if the row has one at that position. Returns its slot."""
+    token, stride = rows.spans[index(row), 0] + position, factors.shape[1]
+    if token >= rows.spans[index(row), 1]:
+        return BIAS
+    slot = int(places[index(rows.features[index(token)]), SLOT])
+    for at in range(0, stride, LANES):
+        prefetch(factors, slot * stride + at)
+    return slot
 
 
 @inline

@@ -4,7 +4,7 @@ import numpy as np
 
 from engine.arrays import Float32s, Float64s, Int32s
 from engine.ffm.encoding import BIAS, FIELD, SLOT, Rows
-from engine.ffm.pairs import Pairs, Shape, gather_partners, make_pairs, share
+from engine.ffm.pairs import Pairs, Shape, fetch_ahead, gather_partners, make_pairs, share
 from engine.jit import index, kernel
 from engine.threads import Team
 
@@ -40,6 +40,7 @@ def _score(
         gather_partners(rows, row, places, factors, pairs)
         score = np.float64(weights[BIAS])
         for token in range(rows.spans[row, 0], rows.spans[row, 1]):
+            fetch_ahead(rows, min(row + 1, len(scores) - 1), token - rows.spans[row, 0], places, factors)
             feature = index(rows.features[index(token)])
             slot, field = places[feature, SLOT], places[feature, FIELD]
             part = share(factors, slot, field, np.float64(weights[index(slot)]), rows.values[index(token)], pairs)

@@ -37,7 +37,9 @@ def survey(
         matrix = batches.read(start, stop)
         tokens = partial(base.tokens, matrix) if base else partial(tokenise, columns, matrix)
         tally = partial(_tally, tokens, None if counted is None else counted[start:stop])
-        found = _join([found, *map_runs(tally, token_bounds(columns, matrix), team)])
+        tallies = map_runs(tally, token_bounds(columns, matrix), team)
+        shares = [tallies[rank :: team.size] for rank in range(min(team.size, len(tallies)))]
+        found = _join([found, *team.map(_join, shares)])
         examples.budget.require(BYTES_PER_FEATURE * len(found.keys), f"a list of {len(found.keys):,} features")
 
     scales = ((1 + found.excess / found.counts) ** -0.5).astype(np.float32)  # so that no feature swamps its row
@@ -79,7 +81,7 @@ def _tally(tokens: "partial[Tokens]", counted: Bools | None, start: int, stop: i
     distinct, counts = np.unique(keys, return_counts=True)
     large = np.flatnonzero(np.abs(values) > 1)
     excess = np.bincount(distinct.searchsorted(keys[large]), values[large].astype(np.float64) ** 2 - 1, len(distinct))
-    return _Tally(distinct, counts.astype(np.float64), excess)
+    return _Tally(distinct, counts.astype(np.float64), excess.astype(np.float64))
 
 
 def _join(tallies: list[_Tally]) -> _Tally:

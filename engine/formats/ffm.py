@@ -87,4 +87,4 @@ def _take(arrays: Arrays, name: str, dtype: DTypeLike, length: int | None = None
     check_vector(name, array, dtype, array.size if length is None else length)
     extremes = np.array([array.min(initial=0), array.max(initial=0)], np.float64)
     require(np.abs(extremes) < _LARGEST, f"`{name}` holds a number that is not finite, or too large")
-    return np.require(array, requirements="AW")  # numba would compile again for a read-only one
+    return np.require(array, requirements=["A", "W"])  # numba would compile again for a read-only one

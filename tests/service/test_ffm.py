@@ -53,6 +53,14 @@ def test_libffm_rows_keep_their_fields(api, form, hash_bits):
     assert with_unseen["warnings"]
 
 
+def test_rows_beyond_the_memory_limit_stream_with_their_fields(api):
+    form = "3:{}:1 7:{}:1" + "".join(f" {field}:0:1" for field in range(10, 20))
+    dataset = api.upload(clicks(form, 150_000)[0], format="libffm")
+    model = train(api, dataset, label=None, num_boost_round=1, memory_limit_mb=70)["model"]
+    text, labels = clicks(form, 200)
+    assert predict_text(api, model, text)["predictions"] == labels
+
+
 def test_named_tokens_may_be_sent_as_json(api):
     model = train(api, api.upload(clicks("user:{}:1 item:{}:1")[0], format="libffm"), label=None)["model"]
     as_json = api.predict(model, [{"user:3": 1, "item:4": 1}], absent="missing")

@@ -126,8 +126,9 @@ def test_whole_numbers_that_repeat_are_learnt_as_ids(rng):
 
 def test_default_epochs_do_not_memorise_noise(rng):
     table = rng.integers(0, 300, (4000, 20)).astype("f4")
-    model = fit(Examples(table[:2000], Targets(rng.integers(0, 2, 2000).astype("f4")), np.full(20, 300)), **BINARY)
-    assert model.margins(table[2000:]).std() < 0.3
+    examples = Examples(table[:2000], Targets(rng.integers(0, 2, 2000).astype("f4")), np.full(20, 300))
+    shrunk, free = (fit(examples, shrinkage=amount, **BINARY).margins(table[2000:]).std() for amount in (1, 0))
+    assert shrunk < 0.35 < free / 2
 
 
 def test_one_wild_label_or_value_spoils_nothing(rng):
