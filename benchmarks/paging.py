@@ -22,7 +22,7 @@ from benchmarks import problems
 from benchmarks.memory import megabytes, reset_peak
 from benchmarks.server import running_server
 
-SIZES = {"2M x 100 in 128 MB": (2_000_000, 128), "10M x 100 in 512 MB": (10_000_000, 512)}
+SIZES = {"2M x 100 in 160 MB": (2_000_000, 160), "10M x 100 in 512 MB": (10_000_000, 512)}
 SAMPLING = {"all rows": {}, "gradient-based 0.1": {"subsample": 0.1, "sampling_method": "gradient_based"}}
 _PARAMS, _ROUNDS = {"objective": "binary:logistic", "eta": 0.3, "max_depth": 6}, 20
 _NAMES = [f"x{column}" for column in range(100)]
@@ -36,7 +36,7 @@ class Result(NamedTuple):
 
 
 def run(repeats: int, threads: int, only: str) -> Iterator[list[str]]:
-    """`repeats` is not used: one run takes minutes. Rows are named like "2M x 100 in 128 MB, all rows, XGBoost"."""
+    """`repeats` is not used: one run takes minutes. Rows are named like "2M x 100 in 160 MB, all rows, XGBoost"."""
     yield [f"Beyond memory, {_ROUNDS} rounds", "Library", "Seconds", "Ratio", "Held-out logloss", "Added MB"]
     for size, (n_rows, limit) in SIZES.items():
         rows = [(way, library) for way in SAMPLING for library in ("boostyard", "XGBoost")]

@@ -25,7 +25,8 @@ _STEPS_PER_THREAD = 150_000  # about 150 microseconds of a tree, which repays wa
 _MOST_ROWS_SIDE_BY_SIDE = 400_000  # beyond this, each thread's own row buffers cost too much memory
 _RESIDENT_GROWER_ROW_BYTES, _PAGED_GROWER_ROW_BYTES = 26, 8
 _PAGED_BATCH = 32  # a batch costs a pass over the pages, so take whole levels
-_FEWEST_PAGE_ROWS, _MOST_PAGE_ROWS = 1024, 2**18
+_FEWEST_PAGE_ROWS, _MOST_PAGE_ROWS = 1024, 2**17
+_FAST_PAGE_ROWS = 2**15  # below this, merging each page's histograms costs more than another thread gains
 _PAGE_COPIES = 4  # while pages are written: the page as read, the one before, the reader's own, and the cuts' sample
 _PAGE_NODE_BYTES = 40  # each page knows where each node's rows are
 _RESERVE = 4 * MEGABYTE
@@ -95,8 +96,7 @@ class Placement:
             # Gradients and the growers' buffers are not yet in use while pages are written.
             free = budget.bytes - sizes.kept + self._n_rows * 8 * self._n_outputs
             self._page_rows = int(min(free // sizes.page_row, _MOST_PAGE_ROWS))
-            upkeep = _page_upkeep(params) * self._n_rows / self._page_rows
-            self._used = sizes.kept + self._n_rows * _PAGED_GROWER_ROW_BYTES + upkeep
+            self._used = sizes.kept + self._n_rows * _PAGED_GROWER_ROW_BYTES
         else:
             # By the time that histograms are needed, features read from a source have made way for their bins.
             self._used = sizes.kept + 0.8 * (sizes.resident - sizes.kept)
@@ -131,12 +131,17 @@ class Placement:
 
     def _paged_grower(self, source: RowSource, team: Team) -> Grower:
         params, examples = self._params, self._examples
-        sample_bytes = self._page_rows * source.nbytes / self._n_rows
-        pages = write_pages(source, examples, self._page_rows, params.max_bin, params.seed, sample_bytes, team)
-        layout, spare = pages[0].layout, examples.budget.bytes - self._used
-        row_bytes = self._bin_bytes / self._n_rows + _RESIDENT_GROWER_ROW_BYTES
-        members = int(max(1, min(team.size, spare / 2 // (self._page_rows * row_bytes))))
-        spare -= members * self._page_rows * row_bytes
+        spare, row_bytes = (
+            examples.budget.bytes - self._used,
+            self._bin_bytes / self._n_rows + _RESIDENT_GROWER_ROW_BYTES,
+        )
+        # Each thread maps one page. They take half of what is spare, and histograms or a sample the rest.
+        page_rows = int(min(self._page_rows, max(_FAST_PAGE_ROWS, spare / 2 // (team.size * row_bytes))))
+        members = int(max(1, min(team.size, (spare / 2 + 1) // (page_rows * row_bytes))))
+        cut_bytes = self._page_rows * source.nbytes / self._n_rows
+        pages = write_pages(source, examples, page_rows, params.max_bin, params.seed, cut_bytes, team)
+        layout = pages[0].layout
+        spare -= members * page_rows * row_bytes + len(pages) * _page_upkeep(params)
         expected = params.subsample * self._n_rows
         capacity = int(1.01 * expected + 6 * expected**0.5)
         sample_bytes = capacity * (row_bytes + 8)

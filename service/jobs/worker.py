@@ -1,10 +1,7 @@
 """A worker process: warm up, then run the attempts that the supervisor sends."""
 
-import multiprocessing
 import os
-import signal
-import threading
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,16 +13,19 @@ from service.jobs.schemas import Progress, Report, TrainRequest
 from service.jobs.scoring import score_dataset
 from service.jobs.training import train_model
 from service.memory import release_unused
+from service.monitoring.logs import job_id
 from service.problems import Problem
+from service.processes import become_child
 from service.settings import Settings
+from service.tables.scoring import warm_readers
 
 _NICENESS = 10
 
 
 def work(settings: Settings, scratch: Path, supervisor: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C reaches the whole group, and is the parent's to handle
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    become_child()
     warm_training()  # at full priority, or a busy machine would take minutes to be ready
+    warm_readers()  # what Arrow loads lazily would count against the first job's memory
     os.nice(_NICENESS)  # before any pool of threads starts, as each inherits its creator's priority
     pa.set_cpu_count(settings.threads_per_job)
     files = FileStore(settings, scratch)
@@ -39,6 +39,7 @@ def work(settings: Settings, scratch: Path, supervisor: Connection) -> None:
 
 
 def _run(attempt: Attempt, files: FileStore, settings: Settings, reporter: Reporter) -> Update:
+    job_id.set(attempt.job_id)
     try:
         if isinstance(attempt.request, TrainRequest):
             summary = train_model(attempt.request, attempt, files, settings, reporter)
@@ -50,9 +51,3 @@ def _run(attempt: Attempt, files: FileStore, settings: Settings, reporter: Repor
     except Exception as failure:
         reporter.report.error = Problem.of(failure)
         return Update("failed", reporter.report)
-
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        wait([parent.sentinel])
-        os._exit(1)

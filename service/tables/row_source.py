@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from engine.arrays import Int64s, UInt32s
-from engine.data.matrix import Matrix, RowSource, SparseMatrix, take_rows
+from engine.arrays import Float32s, Int64s, UInt32s
+from engine.data.matrix import Matrix, RowSource, take_rows
 from engine.data.spill import SpillFile
 from engine.threads import Team
 from service.tables.encode import Encoder, stack
@@ -16,14 +16,16 @@ from service.tables.mapped import MappedTable
 from service.tables.schema import FeatureSchema
 from service.tables.stored import VALUES, is_sparse
 
+_NUMBER_TYPES = pa.float32(), pa.float64(), pa.int64()
+
+_Rows = slice | Int64s
+"""Within a row group."""
+
 
 def row_source(
     table: MappedTable, schema: FeatureSchema, rows: UInt32s | None, scratch: Path | None, team: Team
 ) -> RowSource:
     """These `rows` in this order, or else all. Cells must have been checked: an error here would misplace them."""
-    if not is_sparse(table):
-        names = table.column_names
-        table = table.select([names[column] for column in schema.match(names, absent_is_missing=False).values()])
     shape = table.num_rows if rows is None else len(rows), schema.n_features
     in_order = rows is None or bool((rows[:-1] < rows[1:]).all())
     reader = _Reader(table, schema, rows, team)
@@ -33,8 +35,9 @@ def row_source(
 
 class _Reader:
     def __init__(self, table: MappedTable, schema: FeatureSchema, rows: UInt32s | None, team: Team) -> None:
-        self._table, self._schema, self._team, self._rows = table, schema, team, rows
-        self._is_sparse = is_sparse(table)
+        self._schema, self._team, self._rows = schema, team, rows
+        self._dense = None if is_sparse(table) else _DenseEncoder(schema, table.schema)
+        self._table = table.select(self._dense.columns) if self._dense else table
 
     def read(self, start: int, stop: int) -> Matrix:
         """For rows that keep the table's order."""
@@ -46,19 +49,21 @@ class _Reader:
             bounds = start + rows[start:stop].searchsorted(table.starts.astype(rows.dtype))
         groups = np.flatnonzero(np.diff(bounds)).tolist()
 
-        def encode(group: int) -> Matrix:
+        def wanted(group: int) -> _Rows:
             first, last, origin = int(bounds[group]), int(bounds[group + 1]), int(table.starts[group])
-            with table.group(group) as batch:
-                return self._encode(
-                    batch[first - origin : last - origin] if rows is None else batch.take(rows[first:last] - origin)
-                )
+            return slice(first - origin, last - origin) if rows is None else rows[first:last].astype(np.int64) - origin
 
-        if len(groups) == 1 or self._is_sparse:
+        def encode(group: int) -> Matrix:
+            with table.group(group) as batch:
+                return _encode_rows(self._schema, batch, wanted(group))
+
+        if not (dense := self._dense):
             return stack(self._schema, [encode(group) for group in groups])
         matrix = np.empty((stop - start, n_features), np.float32, "F")
 
         def fill(group: int) -> None:
-            matrix[bounds[group] - start : bounds[group + 1] - start] = encode(group)
+            with table.group(group) as batch:
+                dense.fill(batch, wanted(group), matrix[bounds[group] - start : bounds[group + 1] - start])
 
         # The engine leaves room beside what it asks for, but knows nothing of threads here.
         self._team.map(fill, groups, min(self._team.size, 1 + matrix.nbytes // table.reading_bytes))
@@ -72,9 +77,8 @@ class _Reader:
         for group in np.flatnonzero(np.diff(bounds)).tolist():
             places = np.sort(by_origin[bounds[group] : bounds[group + 1]])
             with table.group(group) as batch:
-                part = self._encode(batch.take(rows[places] - table.starts[group]))
-            by_row = part if isinstance(part, SparseMatrix) else np.ascontiguousarray(part)
-            runs.append((file.put(places), file.put(by_row)))
+                part = _encode_rows(self._schema, batch, rows[places] - table.starts[group])
+            runs.append((file.put(places), file.put(np.ascontiguousarray(part) if self._dense else part)))
 
         def slices(start: int, stop: int) -> Iterable[tuple[Int64s, Matrix]]:
             for places, part in runs:
@@ -83,7 +87,7 @@ class _Reader:
                     yield places()[wanted] - start, take_rows(part(), wanted)
 
         def read(start: int, stop: int) -> Matrix:
-            if self._is_sparse:
+            if not self._dense:
                 every_place, parts = zip(*slices(start, stop), strict=True)
                 return take_rows(stack(self._schema, parts), np.concatenate(every_place).argsort())
             matrix = np.empty((stop - start, self._schema.n_features), np.float32, "F")
@@ -93,8 +97,32 @@ class _Reader:
 
         return read
 
-    def _encode(self, batch: pa.RecordBatch) -> Matrix:
-        return Encoder(self._schema, absent_is_missing=False).table(batch)
+
+class _DenseEncoder:
+    """Stored numbers need no more checks, so they go straight to their place. That is most of a large job's reading."""
+
+    def __init__(self, schema: FeatureSchema, stored: pa.Schema) -> None:
+        names, matched = stored.names, schema.match(stored.names, absent_is_missing=False)
+        self.columns = [names[matched[position]] for position in range(schema.n_features)]
+        self._numbers: list[int] = []
+        self._others: list[int] = []
+        for position, (kind, given) in enumerate(zip(schema.types, map(stored.field, self.columns), strict=True)):
+            is_ready = kind == "numeric" and given.type in _NUMBER_TYPES and not schema.missing
+            (self._numbers if is_ready else self._others).append(position)
+        fields = {field: getattr(schema, field) for field in FeatureSchema.model_fields}
+        self._rest = FeatureSchema(**fields | {"n_indexed": 0, "features": list(map(schema.feature, self._others))})
+
+    def fill(self, batch: pa.RecordBatch, rows: _Rows, out: Float32s) -> None:
+        """`batch` has `columns`, in that order."""
+        for position in self._numbers:
+            values = batch.column(position).to_numpy(zero_copy_only=False)[rows]
+            out[:, position] = values.astype(np.float64) if values.dtype.kind == "i" else values  # rounds as text does
+        if self._others:
+            out[:, self._others] = _encode_rows(self._rest, batch.select(self._others), rows)
+
+
+def _encode_rows(schema: FeatureSchema, batch: pa.RecordBatch, rows: _Rows) -> Matrix:
+    return Encoder(schema, absent_is_missing=False).table(batch[rows] if isinstance(rows, slice) else batch.take(rows))
 
 
 def _count_entries(table: MappedTable, rows: UInt32s | None) -> int:

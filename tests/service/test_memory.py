@@ -90,7 +90,6 @@ def test_a_paged_job_keeps_to_its_limit_and_predicts_alike(server, stored, large
     worker, fields = server.worker(), LIMITED | fields | {"num_boost_round": 3}
     paged, paged_peak = added_megabytes(worker, lambda: server.train(stored, **fields))
     resident, resident_peak = added_megabytes(worker, lambda: server.train(stored, **fields | {"memory_limit_mb": 999}))
-    print("PEAKS", paged_peak, resident_peak, paged["seconds"], resident["seconds"])
     assert (paged["from_disk"], resident["from_disk"]) == (True, False)
     assert paged_peak <= fields["memory_limit_mb"] < resident_peak
     assert paged["history"] == resident["history"]
@@ -129,7 +128,6 @@ def test_a_limit_too_small_is_refused_at_once_with_one_that_is_enough(server, st
     detail = refusal(server.submit(stored, **fields, memory_limit_mb=8))
     needed = int(re.search(r"needs (\d+) MB .* only 8 MB", detail)[1])
     _, peak = added_megabytes(server.worker(), lambda: server.train(stored, **fields, memory_limit_mb=needed))
-    print("PEAKS", peak, needed)
     assert peak <= needed
 
 
