@@ -15,10 +15,13 @@ from engine.errors import EngineError
 from service import health
 from service.datasets import routes as datasets
 from service.errors import InvalidInputError, ServiceError
+from service.inference import protocol_routes as protocol
 from service.inference import routes as inference
 from service.jobs import routes as jobs
 from service.models import routes as models
+from service.monitoring import routes as monitoring
 from service.problems import Problem, invalid_fields
+from service.processes import Commons
 from service.routing import problem_response
 from service.services import Services, start_services
 from service.settings import Settings
@@ -29,13 +32,15 @@ _DESCRIPTION = """Upload a table, train a model, predict over HTTP.
 2. `POST /v1/jobs` with the dataset's id, the label column and a name for the model.
 3. `POST /v1/models/{ref}/predict` with rows.
 
-Failures are RFC 9457 problem documents, whose `detail` names the cause and the remedy."""
+If the server has a key, enter it under **Authorize**.
+
+Failures under `/v1` are RFC 9457 problem documents, whose `detail` names the cause and the remedy."""
 
 
-def create_app(settings: Settings) -> FastAPI:
+def create_app(settings: Settings, commons: Commons) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[dict[str, Services]]:
-        async with start_services(settings) as services:
+        async with start_services(settings, commons) as services:
             yield {"services": services}
 
     # Starlette re-raises what only the handler for Exception takes, so the expected kinds are listed as well.
@@ -50,7 +55,7 @@ def create_app(settings: Settings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=dict.fromkeys(failures, _report),
     )
-    for part in datasets, jobs, models, inference, health:
+    for part in datasets, jobs, models, inference, protocol, health, monitoring:
         app.include_router(part.router)
     return app
 
@@ -60,11 +65,11 @@ async def _report(request: Request, failure: Any) -> Response:
         status = HTTPStatus(failure.status_code)
         detail = f"{request.method} {request.scope['path'][:200]}: {failure.detail}. /docs lists the routes."
         problem = Problem(title=status.phrase.capitalize(), status=status, code=status.name.lower(), detail=detail)
-        response = problem_response(problem)
+        response = problem_response(problem, request.scope["path"])
         response.headers.update(failure.headers or {})
         return response
     if isinstance(failure, RequestValidationError):
         failure = invalid_fields(failure.errors())
     elif isinstance(failure, ClientDisconnect):
         failure = InvalidInputError("The connection closed before the body was complete.")
-    return problem_response(Problem.of(failure))
+    return problem_response(Problem.of(failure), request.scope["path"])

@@ -21,16 +21,20 @@ def serve(
     port: Annotated[int | None, typer.Option(help="The port to listen on.", show_default="8000")] = None,
     data_dir: Annotated[Path | None, typer.Option(help="Where all is kept.", show_default="boostyard-data")] = None,
     workers: Annotated[int | None, typer.Option(help="Jobs that run at once.", show_default="1")] = None,
+    api_processes: Annotated[int | None, typer.Option(help="Processes that answer requests.", show_default="1")] = None,
 ) -> None:
     """Start the API and its workers. Every setting is also an environment variable, such as BOOSTYARD_PORT."""
     # Imported late, so that --help is quick and the kernel cache is chosen before any kernel is declared.
     from pydantic import ValidationError
 
-    from service.settings import Settings
+    from service.settings import Settings, is_loopback
 
-    given = {"host": host, "port": port, "data_dir": data_dir, "workers": workers}
+    given = {"host": host, "port": port, "data_dir": data_dir, "workers": workers, "api_processes": api_processes}
     try:
         settings = Settings(**{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
+        if not (settings.api_key or is_loopback(settings.host)):
+            reason = "Anyone who can reach that address could use the server. Set BOOSTYARD_API_KEY, or use 127.0.0.1."
+            raise typer.BadParameter(reason, param_hint="--host")
         _make_writable(settings.data_dir)
     except ValidationError as failure:
         error = failure.errors()[0]

@@ -17,6 +17,18 @@ class InvalidInputError(ServiceError):
     title = "Invalid input"
 
 
+class UnauthorizedError(ServiceError):
+    status = 401
+    code = "unauthorized"
+    title = "Unauthorized"
+
+
+class ForbiddenError(ServiceError):
+    status = 403
+    code = "forbidden"
+    title = "Forbidden"
+
+
 class TooLargeError(ServiceError):
     status = 413
     code = "too_large"
@@ -38,6 +50,23 @@ class ConflictError(ServiceError):
 class InUseError(ConflictError):
     code = "in_use"
     title = "Still in use"
+
+
+class BrokenModelError(ConflictError):
+    code = "broken_model"
+    title = "Broken model"
+
+
+class QueueFullError(ServiceError):
+    status = 429
+    code = "queue_full"
+    title = "Queue full"
+
+
+class NotReadyError(ServiceError):
+    status = 503
+    code = "not_ready"
+    title = "Not ready"
 
 
 class OverloadedError(ServiceError):

@@ -44,6 +44,17 @@ ROWS: Examples = {
     "ordered": {"summary": "Rows in feature order", "value": {"rows": [[3, "harbour"], [None, "north"]]}},
 }
 ROWS_AS_CSV: Examples = {"file": {"summary": "Rows as a file", "value": "district,rooms\nharbour,3\n"}}
+TENSORS: Examples = {
+    "columns": {
+        "summary": "One tensor for each feature",
+        "value": {
+            "inputs": [
+                {"name": "rooms", "datatype": "FP32", "shape": [2], "data": [3, None]},
+                {"name": "district", "datatype": "BYTES", "shape": [2], "data": ["harbour", "north"]},
+            ]
+        },
+    }
+}
 
 ALIAS: Examples = {"first": {"summary": "Point at version 1", "value": {"version": 1}}}
 EVALUATION: Examples = {"houses": {"summary": "With the model's own metrics", "value": {"dataset": _DATASET}}}

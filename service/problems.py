@@ -1,6 +1,5 @@
 """Every failure, as an RFC 9457 problem document."""
 
-import logging
 import reprlib
 from collections.abc import Mapping, Sequence
 from errno import EDQUOT, ENOSPC
@@ -10,10 +9,9 @@ from pydantic import BaseModel, Field, ValidationError
 
 from engine.errors import EngineError
 from service.errors import InvalidInputError, ServiceError
+from service.monitoring.logs import log
 
 Schema = TypeVar("Schema", bound=BaseModel)
-
-log = logging.getLogger("boostyard")
 
 
 class Problem(BaseModel):

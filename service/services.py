@@ -14,14 +14,15 @@ from sqlalchemy import Engine
 from engine.warmup import warm_serving
 from service.database import open_database
 from service.datasets.store import DatasetStore
-from service.errors import OverloadedError
+from service.errors import NotReadyError, OverloadedError
 from service.files import FileStore, scratch_folder
 from service.jobs.queue import JobQueue
 from service.jobs.supervisor import Supervisor
 from service.jobs.watch import JobWatcher
 from service.models.catalog import Catalog
 from service.models.store import ModelStore
-from service.problems import log
+from service.monitoring.logs import log
+from service.processes import Commons
 from service.settings import Settings
 from service.tables.scoring import warm_readers
 
@@ -29,10 +30,10 @@ Result = TypeVar("Result")
 
 
 class Services:
-    def __init__(self, settings: Settings, database: Engine, files: FileStore) -> None:
-        self.settings, self.files = settings, files
+    def __init__(self, settings: Settings, database: Engine, files: FileStore, commons: Commons) -> None:
+        self.settings, self.files, self.commons = settings, files, commons
         self.datasets = DatasetStore(database, files)
-        self.models = ModelStore(database, files)
+        self.models = ModelStore(database, files, commons.revision)
         self.catalog = Catalog(self.models, files, settings.model_cache_mb << 20)
         self.jobs = JobQueue(database, self.datasets, self.models, settings)
         self.watcher = JobWatcher(self.jobs)
@@ -49,12 +50,16 @@ class Services:
             self.is_warm = True
             for supervisor in self.supervisors:
                 supervisor.first_start.result()
-        except Exception:
-            log.exception("The server cannot become ready")
+        except Exception as failure:
+            log.exception("The server cannot become ready: %s", failure)  # no user's data has a part in this
             signal.raise_signal(signal.SIGTERM)
         else:
             self.is_ready = True
             log.info("Ready")
+
+    def check_warm(self) -> None:
+        if not self.is_warm:
+            raise NotReadyError("The server is still starting. Try again in a moment.")
 
     async def offload(self, work: Callable[[], Result]) -> Result:
         """Do heavy work off the event loop, oldest first, on threads that quick requests do not depend on."""
@@ -64,15 +69,18 @@ class Services:
 
 
 @asynccontextmanager
-async def start_services(settings: Settings) -> AsyncIterator[Services]:
+async def start_services(settings: Settings, commons: Commons) -> AsyncIterator[Services]:
     pa.set_cpu_count(settings.threads)
     with ExitStack() as stack:
         database = open_database(settings.database_url or f"sqlite:///{settings.data_dir / 'boostyard.db'}")
         stack.callback(database.dispose)
         files = FileStore(settings, stack.enter_context(scratch_folder(settings.data_dir)))
-        services = Services(settings, database, files)
+        services = Services(settings, database, files, commons)
         for supervisor in services.supervisors:
             supervisor.start()
             stack.callback(supervisor.stop)
-        threading.Thread(target=services.warm_up, name="warm-up", daemon=True).start()
+        if commons.rank:
+            services.warm_up()  # before it takes a connection, as the server is ready already
+        else:
+            threading.Thread(target=services.warm_up, name="warm-up", daemon=True).start()
         yield services

@@ -1,8 +1,11 @@
 """Every setting. Each is read from the environment variable BOOSTYARD_NAME."""
 
+import re
+from ipaddress import ip_address
 from pathlib import Path
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, SecretStr, ValidationInfo, field_validator
+from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from service.cpus import usable_cpus
@@ -10,11 +13,22 @@ from service.memory import usable_memory
 from service.tables.options import Limits
 
 
+def is_loopback(host: str) -> bool:
+    """No name is looked up: what it means could change, or be someone else's to choose."""
+    try:
+        return host.lower() == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
 class Settings(BaseSettings, Limits):
     model_config = SettingsConfigDict(env_prefix="BOOSTYARD_", env_ignore_empty=True)
 
     host: str = Field("127.0.0.1", description="The address to listen on.")
     port: int = Field(8000, ge=0, le=65_535, description="The port to listen on.")
+    api_key: SecretStr | None = Field(None, description="Opens every route. Unset means no keys, and loopback only.")
+    predict_key: SecretStr | None = Field(None, description="Opens only the routes that predict.")
+    api_processes: PositiveInt = Field(1, description="Processes that answer requests.")
     data_dir: Path = Field(Path("boostyard-data"), description="Holds the database, the files and scratch space.")
     database_url: str | None = Field(None, description="A SQLAlchemy URL. Unset means SQLite in the data folder.")
     storage_url: str | None = Field(None, description="A file:// or s3:// URL. Unset means the data folder.")
@@ -29,7 +43,20 @@ class Settings(BaseSettings, Limits):
     max_model_bytes: PositiveInt = Field(1 << 30, description="Size of an imported model file.")
     max_reply_values: PositiveInt = Field(50_000_000, description="Numbers in one prediction reply.")
     max_waiting_requests: PositiveInt = Field(256, description="Large requests that may wait for a thread.")
-    access_log: bool = Field(False, description="Log every request.")
+    max_open_requests: PositiveInt = Field(1024, description="Requests that one API process holds at a time.")
+    max_queued_jobs: PositiveInt = Field(1000, description="Jobs that may wait for a worker.")
+    access_log: bool = Field(False, description="Log every request, and not only changes and failures.")
+
+    @field_validator("api_key", "predict_key")
+    @classmethod
+    def _check_key(cls, key: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        if key is None:
+            return None
+        if not re.fullmatch(r"[!-~]+", key.get_secret_value()):
+            raise PydanticCustomError("key", "A key must be printable ASCII, with no spaces or line ends")
+        if info.field_name == "predict_key" and info.data.get("api_key") in (None, key):
+            raise PydanticCustomError("key", "It needs BOOSTYARD_API_KEY beside it, set to another key")
+        return key
 
     @property
     def threads_per_job(self) -> int:

@@ -18,6 +18,7 @@ from service.inference.schemas import Output
 from service.models.bundle import Bundle
 
 _MAX_TABLE_COLUMNS = 100_000
+_VALUES_PER_PIECE = 1 << 15
 
 
 class Answers(NamedTuple):
@@ -29,15 +30,15 @@ class Answers(NamedTuple):
     probabilities: Float32s | None
 
     def as_json(self, reference: str, warnings: list[str]) -> bytes:
-        reply: dict[str, Any] = {"model": reference, "predictions": self.values}
+        reply: dict[str, Any] = {"model": reference, "predictions": for_json(self.values)}
         if classes := self.bundle.layout.classes:
             reply["classes"] = classes
             if self.output == "prediction":
                 reply["predictions"] = [classes[position] for position in self.values.tolist()]
             if self.probabilities is not None:
-                reply["probabilities"] = self.probabilities
+                reply["probabilities"] = for_json(self.probabilities)
         reply["warnings"] = warnings
-        return orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
+        return dump_json(reply)
 
     def as_columns(self) -> dict[str, Any]:
         check_table_width(self.bundle, self.output)
@@ -62,6 +63,19 @@ class Answers(NamedTuple):
                 yield f"bias{suffix}"
             else:
                 yield f"prediction{suffix}"
+
+
+def dump_json(document: Any) -> bytes:
+    """NaN and the infinities become null."""
+    return orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def for_json(values: NDArray[Any]) -> Any:
+    """A large array is written beforehand, in pieces, between which other threads get a turn."""
+    if values.size <= _VALUES_PER_PIECE:
+        return values
+    pieces = np.array_split(values, min(len(values), values.size // _VALUES_PER_PIECE))
+    return orjson.Fragment(b"[%b]" % b",".join([dump_json(piece)[1:-1] for piece in pieces]))
 
 
 def answer(bundle: Bundle, inputs: Matrix, output: Output, team: Team, first_row: int = 0) -> Answers:

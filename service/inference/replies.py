@@ -5,17 +5,32 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from engine.data.matrix import Matrix
 from engine.threads import SOLO, Team
-from service.inference.answers import answer, values_per_row
+from service.inference.answers import Answers, answer, values_per_row
 from service.inference.schemas import Output
 from service.models.bundle import Bundle
+from service.monitoring.monitor import note_prediction
 from service.tables.encode import Encoded
 from service.tables.errors import LimitError
 from service.tables.replies import MEDIA_TYPES, write_table
 
 JSON = "application/json"
 
+Reply = tuple[bytes, list[tuple[bytes, bytes]]]
+"""A body and its headers."""
+
 _WARNINGS_IN_HEADER = 5
+
+
+def score(reference: str, bundle: Bundle, inputs: Matrix, output: Output, max_values: int, team: Team) -> Answers:
+    """The answers to a request, unless they would be too many for one reply."""
+    if inputs.shape[0] * values_per_row(bundle, output) > max_values:
+        remedy = "Send fewer rows, use a `predict` job"
+        raise LimitError.past("The count of numbers in the reply", "max_reply_values", max_values, remedy)
+    answers = answer(bundle, inputs, output, team)
+    note_prediction(reference, inputs.shape[0])
+    return answers
 
 
 class Wanted(NamedTuple):
@@ -25,13 +40,9 @@ class Wanted(NamedTuple):
     media_type: str
     max_values: int
 
-    def reply(self, encoded: Encoded, team: Team = SOLO) -> tuple[bytes, list[tuple[bytes, bytes]]]:
-        """The body and its headers."""
+    def reply(self, encoded: Encoded, team: Team = SOLO) -> Reply:
         inputs, warnings = encoded
-        if inputs.shape[0] * values_per_row(self.bundle, self.output) > self.max_values:
-            remedy = "Send fewer rows, use a `predict` job"
-            raise LimitError.past("The count of numbers in the reply", "max_reply_values", self.max_values, remedy)
-        answers = answer(self.bundle, inputs, self.output, team)
+        answers = score(self.reference, self.bundle, inputs, self.output, self.max_values, team)
         headers = [(b"content-type", self.media_type.encode())]
         if self.media_type == JSON:
             body = answers.as_json(self.reference, warnings)

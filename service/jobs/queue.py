@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Engine, Row, Update, insert, select, update
+from sqlalchemy import Connection, Engine, Row, Update, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from service.database import new_id
 from service.datasets.store import DatasetStore
-from service.errors import ConflictError, NotFoundError
+from service.errors import ConflictError, NotFoundError, QueueFullError
 from service.jobs.attempt import Attempt
 from service.jobs.schemas import UNFINISHED, Job, JobRequest, Progress, Report, Status
 from service.models.schemas import ModelSummary
@@ -48,6 +48,8 @@ class JobQueue:
         """Told a job's id and status after each change that this process makes."""
 
     def add(self, plan: Plan) -> Job:
+        if self.count("queued") >= (limit := self._settings.max_queued_jobs):
+            raise QueueFullError(f"{limit:,} jobs are waiting. Try again later, or raise BOOSTYARD_MAX_QUEUED_JOBS.")
         row = insert(jobs).values(
             id=new_id("job"),
             status="queued",
@@ -71,6 +73,10 @@ class JobQueue:
 
     def get(self, job_id: str) -> Job:
         return _as_job(self._row(job_id))
+
+    def count(self, status: Status) -> int:
+        with self._database.connect() as connection:
+            return connection.execute(select(func.count()).where(jobs.c.status == status)).scalar_one()
 
     def page(self, query: PageQuery, status: Status | None) -> Page[Job]:
         rows = select(jobs).where(jobs.c.status == status) if status else select(jobs)

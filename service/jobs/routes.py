@@ -30,7 +30,7 @@ class _JobsQuery(PageQuery):
     status: Status | None = None
 
 
-@router.post("", status_code=202, responses=problems(409, 413, 503))
+@router.post("", status_code=202, responses=problems(409, 413, 429, 503))
 async def create_job(
     request: Annotated[JobRequest, Body(openapi_examples=examples.JOB)], services: ServicesDep, wait: Wait = 0
 ) -> Job:

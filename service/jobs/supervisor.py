@@ -17,7 +17,7 @@ from service.jobs.attempt import Attempt, Update
 from service.jobs.queue import JobQueue
 from service.jobs.schemas import Status
 from service.jobs.worker import work
-from service.problems import log
+from service.monitoring.logs import log
 from service.settings import Settings
 
 _POLL_SECONDS = 1.0  # only for what other processes do; changes made in this one ring the bell

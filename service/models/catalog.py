@@ -1,7 +1,7 @@
 """From a reference to a loaded model, usually with no database query and no file read.
 
-Only the event loop touches the catalog. What a reference means is trusted until this process changes a model, or
-for half a second, which is how long a change made by another process can go unnoticed.
+Only the event loop touches the catalog. What a reference means is trusted until this server changes a model, or
+for half a second, which is how long a change made by another server can go unnoticed.
 """
 
 import asyncio
@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from anyio import to_thread
 
-from service.errors import NotFoundError
+from engine.errors import ModelFileError
+from service.errors import BrokenModelError, NotFoundError
 from service.files import FileStore
 from service.models.bundle import Bundle
 from service.models.schemas import ModelVersion
@@ -26,7 +27,7 @@ _TRUSTED_SECONDS = 0.5
 
 class _Meaning(NamedTuple):
     version: ModelVersion
-    revision: object
+    revision: int
     trusted_until: float
 
 
@@ -38,9 +39,9 @@ class Catalog:
         self._under_way: dict[Hashable, asyncio.Future[Any]] = {}
 
     async def get(self, reference: str) -> tuple[ModelVersion, Bundle]:
-        revision, now = self._models.revision, time.monotonic()
+        revision, now = self._models.revision.value, time.monotonic()
         meaning = self._meanings.get(reference)
-        if meaning is None or meaning.revision is not revision or meaning.trusted_until < now:
+        if meaning is None or meaning.revision != revision or meaning.trusted_until < now:
             meaning = await self._once(
                 (reference, revision), lambda: _Meaning(self._models.get(reference), revision, now + _TRUSTED_SECONDS)
             )
@@ -60,9 +61,11 @@ class Catalog:
     def _read(self, version: ModelVersion) -> tuple[Bundle, int]:
         try:
             data = self._files.read(version.file)
+            bundle = Bundle.load(data).for_serving()
         except FileNotFoundError:
             raise NotFoundError(f"The file of {version.model} has been deleted.") from None
-        bundle = Bundle.load(data).for_serving()
+        except ModelFileError as failure:
+            raise BrokenModelError(f"{version.model} cannot be loaded, so use another version. {failure}") from None
         bundle.model.margins(np.empty((0, bundle.model.n_features), np.float32))  # prepares it, off the event loop
         return bundle, len(data)
 

@@ -1,8 +1,10 @@
 """The records of model versions and aliases."""
 
+import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from ctypes import c_uint64
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Engine, Row, delete, insert, select
@@ -18,17 +20,17 @@ from service.records import aliases, jobs, model_names, versions
 
 
 class ModelStore:
-    def __init__(self, database: Engine, files: FileStore) -> None:
+    def __init__(self, database: Engine, files: FileStore, revision: c_uint64 | None = None) -> None:
         self._database, self._files = database, files
-        self.revision = object()
-        """Replaced whenever this process may have changed what a reference means."""
+        self.revision = c_uint64() if revision is None else revision
+        """Changes whenever a process of this server may have changed what a reference means."""
 
     @contextmanager
     def changing(self) -> Iterator[Connection]:
         """A transaction that may add or remove versions, or move an alias."""
         with self._database.begin() as connection:
             yield connection
-        self.revision = object()
+        self.revision.value = secrets.randbits(64)  # unlike adding one, this needs no lock
 
     def add(self, connection: Connection, name: str, file: str, summary: ModelSummary) -> ModelVersion:
         """Give a stored file the name's next number."""
@@ -51,6 +53,11 @@ class ModelStore:
     def get(self, reference: str) -> ModelVersion:
         with self._database.connect() as connection:
             return _as_version(connection, _find(connection, Reference.parse(reference)))
+
+    def numbers(self, name: str) -> list[int]:
+        numbers = select(versions.c.version).where(versions.c.name == name).order_by(versions.c.version)
+        with self._database.connect() as connection:
+            return list(connection.scalars(numbers))
 
     def page(self, query: PageQuery, name: str | None) -> Page[ModelVersion]:
         rows = select(versions).where(versions.c.name == name) if name else select(versions)

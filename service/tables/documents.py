@@ -77,9 +77,9 @@ def read_rows(source: Source) -> Iterator[tuple[list[Any], Place]]:
     rows, start = iter(_rows_of(load_lazily(text, partial(_load, line=1)))), 0
     for first in rows:
         width = len(first) if isinstance(first, dict | list) else 0
-        block = [first, *islice(rows, max(_LEAST_ROWS_PER_BLOCK, _CELLS_PER_BLOCK // (width or 1)))]
-        yield block, rows_from(start)
-        start += len(block)
+        batch = [first, *islice(rows, max(_LEAST_ROWS_PER_BLOCK, _CELLS_PER_BLOCK // (width or 1)))]
+        yield batch, rows_from(start)
+        start += len(batch)
 
 
 def _line(lines: list[int], row: int) -> str:
@@ -91,9 +91,7 @@ def _rows_of(document: Any) -> Iterable[Any]:
     match document:
         case list() | LongArray():
             return document
-        case {"columns": list() | LongArray() as names, **rest} if _is_array(
-            rows := rest.get("data", rest.get("rows"))
-        ):
+        case {"columns": names, **rest} if _is_array(names) and _is_array(rows := rest.get("data", rest.get("rows"))):
             return _named(list(names), rows)
         case {"rows": list() | LongArray() as rows} | {"data": list() | LongArray() as rows} if _holds_rows(rows):
             return iter(rows)

@@ -25,13 +25,18 @@ _MAX_PLAIN_FEATURES = 1 << 16
 
 def encode_rows(schema: FeatureSchema, rows: Sequence[Any], absent_is_missing: bool = False) -> Encoded:
     """Rows as objects, or as arrays in the order of the features. A dense result is in C or Fortran order."""
-    plain = schema.__dict__.get("_plain_rows")
-    if plain is None:
-        plain = schema.__dict__["_plain_rows"] = _PlainRows(schema)
-    if (matrix := plain.encode(rows)) is not None:
+    if (matrix := encode_plain_rows(schema, rows)) is not None:
         return matrix, []
     encoder = Encoder(schema, absent_is_missing)
     return encode_any_rows(encoder, rows, by_row), encoder.warnings()
+
+
+def encode_plain_rows(schema: FeatureSchema, rows: Sequence[Any]) -> Float32s | None:
+    """None unless every value can be taken as it is."""
+    plain: _PlainRows | None = schema.__dict__.get("_plain_rows")
+    if plain is None:
+        plain = schema.__dict__["_plain_rows"] = _PlainRows(schema)
+    return plain.encode(rows)
 
 
 class _PlainRows:

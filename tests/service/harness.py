@@ -48,17 +48,19 @@ def records(frame):
 
 
 class Server(httpx.Client):
-    def __init__(self, data_dir, **settings):
+    def __init__(self, data_dir, log=None, **settings):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             self.port = probe.getsockname()[1]
         super().__init__(base_url=f"http://127.0.0.1:{self.port}", timeout=120, trust_env=False)
-        self.data_dir = data_dir
+        self.data_dir, self.log = data_dir, log
+        if "api_key" in settings:
+            self.headers["authorization"] = f"Bearer {settings['api_key']}"
         self.environment = {f"BOOSTYARD_{name.upper()}": str(value) for name, value in settings.items()}
 
     def start(self):
         command = [sys.executable, "-m", "service", "serve", "--port", str(self.port), "--data-dir", str(self.data_dir)]
-        self.process = subprocess.Popen(command, env=os.environ | self.environment)
+        self.process = subprocess.Popen(command, env=os.environ | self.environment, stderr=self.log)
         until(self._is_ready, seconds=600)
 
     def _is_ready(self):

@@ -47,4 +47,4 @@ def test_every_example_works(api):
                     assert response.is_success, response.text
                     assert response.json().get("status", "succeeded") == "succeeded"
                     dataset, tried = dataset or response.json()["id"], tried + 1
-    assert tried == 10
+    assert tried == 11
