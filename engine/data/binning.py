@@ -143,22 +143,22 @@ def interleave(layout: Layout, bins: ColumnBins, start: int, stop: int, rows: Ro
     for stripe in layout.stripes:
         if stripe.storage == SPARSE:
             continue
-        place, origin = layout.columns[stripe.first_column].place, stripe.place * rows.n_rows
         for first in range(start, stop, _TILE_ROWS):
             last = min(stop, first + _TILE_ROWS)
-            corner = origin + first * stripe.row_bytes
-            for offset in range(stripe.n_columns):
+            corner = stripe.place * rows.n_rows + first * stripe.row_bytes
+            for column in layout.columns[stripe.first_column : stripe.first_column + stripe.n_columns]:
                 if stripe.storage == NARROW:
-                    _scatter(bins.narrow[place + offset, first:last], rows.narrow[corner + offset :], stripe.row_bytes)
+                    narrow_rows = rows.narrow[corner + column.element :]
+                    _scatter(bins.narrow[column.place, first:last], column.shift, narrow_rows, stripe.row_bytes)
                 else:
-                    wide_rows = rows.wide[corner // 2 + offset :]
-                    _scatter(bins.wide[place + offset, first:last], wide_rows, stripe.row_bytes // 2)
+                    wide_rows = rows.wide[corner // 2 + column.element :]
+                    _scatter(bins.wide[column.place, first:last], 0, wide_rows, stripe.row_bytes // 2)
 
 
 @inline
-def _scatter(codes: UInt8s | UInt16s, out: UInt8s | UInt16s, step: int) -> None:
+def _scatter(codes: UInt8s | UInt16s, shift: int, out: UInt8s | UInt16s, step: int) -> None:
     for row in range(len(codes)):
-        out[index(row * step)] = codes[row]
+        out[index(row * step)] = codes[row] << shift | out[index(row * step)] if shift else codes[row]
 
 
 @kernel

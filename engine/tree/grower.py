@@ -11,7 +11,7 @@ from engine.errors import DivergedError
 from engine.params import TreeParams
 from engine.tree.gain import penalties_of
 from engine.tree.harvest import GrownTree
-from engine.tree.histogram import PACKED_CELLS
+from engine.tree.histogram import PACKED_CELLS, PLACE
 from engine.tree.state import JOB, NO_LIMIT, NODE, STATUS, TREE_NODE, Crop, Growth, Histograms, Rules, Scratch
 
 GROWN, NOT_FINITE, OUT_OF_NODES = 0, 1, 2
@@ -126,8 +126,8 @@ def allocate_scratch(layout: Layout) -> Scratch:
     return Scratch(
         packed_cells=aligned_zeros(PACKED_CELLS, np.int64),
         piece_cells=aligned_zeros(2 * layout.stripes["n_cells"].max(initial=0), np.int64),
-        offsets=aligned_zeros(2 * STRIPE_BYTES, np.int64).reshape(2, -1),
-        sums=aligned_zeros(4 * n_codes, np.int64),
+        places=aligned_zeros(8 * STRIPE_BYTES, PLACE),
+        sums=aligned_zeros(32 * (n_codes // 8 + 1), np.int64).reshape(2, -1),
         gains=aligned_zeros(2 * n_codes, np.float64),
         keys=aligned_zeros(3 * n_codes, np.int64).reshape(3, -1),
         chosen=aligned_zeros(n_codes, np.uint16),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from engine.arrays import Int32s, Int64s, Record, Records, UInt8s, UInt16s, UInt32s
+from engine.arrays import Int32s, Int64s, Record, Records, UInt8s, UInt16s, UInt32s, record_type
 from engine.data.binning import RowBins
 from engine.data.layout import NARROW, SPARSE, STRIPE_BYTES
 from engine.jit import as_int64, index, inline, subroutine
@@ -14,6 +14,7 @@ LOOK_AHEAD = 24
 
 _PACKED_STRIDE = 264  # not 256: columns with few bins would all compete for the same cache sets
 PACKED_CELLS = STRIPE_BYTES * _PACKED_STRIDE
+PLACE = record_type(element="i8", shift="i8", mask="i8", cell="i8")
 COPY, ADD, SUBTRACT, CLEAR = 0, 1, 2, 3
 
 
@@ -48,7 +49,7 @@ def add_rows(
     quantised: Int64s,
     packed: bool,
     packed_cells: Int64s,
-    offsets: Int64s,
+    places: Records,
     cells: Int64s,
 ) -> None:
     """Add the first `n_rows` rows of `order`, by whichever loop suits the stripe and the node."""
@@ -57,23 +58,24 @@ def add_rows(
         _add_sparse(starts, bins.sparse_cells, order, n_rows, quantised, packed, cells)
         return
     origin = stripe.place * bins.n_rows
-    repays_unpacking = n_rows * stripe.n_columns >= 2 * stripe.n_cells and 2 * len(live) > stripe.n_columns
+    repays_unpacking = n_rows * len(live) >= 2 * stripe.packed_cells and 2 * len(live) > stripe.row_bytes
     if stripe.storage == NARROW and packed and repays_unpacking:
+        own = columns[stripe.first_column : stripe.first_column + stripe.n_columns]
+        words = own[-1].element // 4 + 1
         for first in range(0, n_rows, PACKED_ROWS):
             count = min(PACKED_ROWS, n_rows - first)
-            words = (stripe.n_columns + 3) // 4
             _add_packed(bins.narrow[origin:], stripe.row_bytes, words, order[first:], count, quantised, packed_cells)
-            _drain(packed_cells, columns[stripe.first_column : stripe.first_column + stripe.n_columns], cells)
+            _drain(packed_cells, own, cells)
         return
     for number in range(len(live)):
-        offsets[0, number] = live[number] - stripe.first_column
-        offsets[1, number] = 2 * (columns[live[number]].first_cell - stripe.first_cell)
-    places, firsts = offsets[0, : len(live)], offsets[1]
+        column, place = columns[live[number]], places[number]
+        place.element, place.shift, place.mask = column.element, column.shift, (1 << column.bits) - 1
+        place.cell = 2 * (column.first_cell - stripe.first_cell)
     if stripe.storage == NARROW:
-        _add_dense(bins.narrow[origin:], stripe.row_bytes, places, firsts, order, n_rows, quantised, packed, cells)
+        _add_dense(bins.narrow[origin:], stripe.row_bytes, places[: len(live)], order, n_rows, quantised, packed, cells)
     else:
         codes = bins.wide[origin // 2 :]
-        _add_dense(codes, stripe.row_bytes // 2, places, firsts, order, n_rows, quantised, packed, cells)
+        _add_dense(codes, stripe.row_bytes // 2, places[: len(live)], order, n_rows, quantised, packed, cells)
 
 
 @inline
@@ -105,39 +107,63 @@ def _add_packed(
 
 @subroutine
 def _drain(packed_cells: Int64s, columns: Records, cells: Int64s) -> None:
-    """Move packed sums into `cells`. The padding after a stripe's last column only ever fills bin 0."""
-    for number in range(len(columns)):
-        words = packed_cells[number * _PACKED_STRIDE :]
-        into = cells[2 * (columns[number].first_cell - columns[0].first_cell) :]
-        for cell in range(columns[number].n_cells):
-            gradient, hessian = unpack(words[cell])
+    """Move packed sums into `cells`, leaving zeros."""
+    for number in range(len(columns) - 1, -1, -1):
+        column = columns[number]
+        words = packed_cells[column.element * _PACKED_STRIDE :]
+        into = cells[2 * (column.first_cell - columns[0].first_cell) :]
+        if column.shift:
+            _take_top_bits(words, 1 << column.shift, column.n_cells, into)
+            continue
+        for cell in range(column.n_cells):
+            _add_word(words[cell], into, cell)
             words[cell] = 0
-            into[index(2 * cell)] += gradient
-            into[index(2 * cell + 1)] += hessian
-    for number in range(len(columns), STRIPE_BYTES):
-        packed_cells[number * _PACKED_STRIDE] = 0
+    for padding in range(columns[-1].element + 1, STRIPE_BYTES):  # only ever fills bin 0
+        packed_cells[padding * _PACKED_STRIDE] = 0
+
+
+@inline
+def _take_top_bits(words: Int64s, block: int, n_codes: int, into: Int64s) -> None:
+    """Sum each block of a shared byte's cells for the column in its top bits, and fold the blocks into the first."""
+    for code in range(n_codes):
+        own, total = words[code * block :], 0
+        for cell in range(block):
+            total += own[cell]
+        _add_word(total, into, code)
+        if code:
+            for cell in range(block):
+                words[cell] += own[cell]
+                own[cell] = 0
+
+
+@inline
+def _add_word(word: int, cells: Int64s, cell: int) -> None:
+    gradient, hessian = unpack(word)
+    store(cells, 2 * cell, load(cells, 2 * cell, 2) + pair(gradient, hessian))
 
 
 @subroutine
 def _add_dense(
     codes: UInt8s | UInt16s,
     step: int,
-    places: Int64s,
-    firsts: Int64s,
+    places: Records,
     order: UInt32s,
     n_rows: int,
     quantised: Int64s,
     packed: bool,
     cells: Int64s,
 ) -> None:
+    shared = places[-1].mask < 0xFF  # the columns with fewest bits come last
     for position in range(n_rows):
         coming = as_int64(order[index(position + LOOK_AHEAD)])
         prefetch(codes, coming * step)
         prefetch(quantised, coming if packed else 2 * coming)
         row = as_int64(order[index(position)])
         sums = _pair_of(quantised, packed, row)
-        for column in range(len(places)):
-            cell = firsts[column] + 2 * as_int64(codes[index(row * step + places[column])])
+        for number in range(len(places)):
+            place = places[index(number)]
+            code = as_int64(codes[index(row * step + place.element)])
+            cell = place.cell + 2 * (code >> place.shift & place.mask if shared else code)
             store(cells, cell, load(cells, cell, 2) + sums)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from engine.arrays import Float64s, Int64s, Record, Records, UInt16s
 from engine.jit import as_int64, index, inline, subroutine
-from engine.simd import load, pair, store
 from engine.tree.gain import CODE_MASK, Penalties, category_key, node_weight, split_gain
+from engine.tree.quantise import GRADIENT, HESSIAN
 from engine.tree.sorting import sort_keys, sort_smallest
 from engine.tree.state import NONE
 
@@ -32,7 +32,7 @@ def _best_candidate(
     # Gains are not negative, so their bits order as they do, and an integer maximum can be vectorised.
     highest, unsplit = 0, node.score
     for candidate in range(count):
-        near_gradient, near_hessian = sums[index(2 * candidate)], sums[index(2 * candidate + 1)]
+        near_gradient, near_hessian = sums[GRADIENT, index(candidate)], sums[HESSIAN, index(candidate)]
         feasible = (near_hessian >= least) & (hessian - near_hessian >= least)
         near_g, near_h = near_gradient * gradient_unit, near_hessian * hessian_unit
         far_g, far_h = (gradient - near_gradient) * gradient_unit, (hessian - near_hessian) * hessian_unit
@@ -59,11 +59,42 @@ def beats(gain: float, column: int, best: Record, columns: Records) -> bool:
 
 
 @inline
-def _accumulate(cells: Int64s, first: int, step: int, count: int, sums: Int64s) -> None:
-    running = pair(np.int64(0), np.int64(0))
-    for candidate in range(count):
-        running = running + load(cells, 2 * (first + step * candidate), 2)
-        store(sums, 2 * candidate, running)
+def _accumulate(cells: Int64s, n_bins: int, sums: Int64s) -> int:
+    """Running sums at the bins that are not empty, which in a small node are few. Returns how many there are."""
+    gradient_sums, hessian_sums = sums[GRADIENT], sums[HESSIAN]
+    gradient_sum = hessian_sum = count = 0
+    for cell in range(n_bins):
+        gradient, hessian = cells[index(2 * cell)], cells[index(2 * cell + 1)]
+        gradient_sums[index(count)] = gradient_sum = gradient_sum + gradient
+        hessian_sums[index(count)] = hessian_sum = hessian_sum + hessian
+        count += (gradient | hessian) != 0
+    return count
+
+
+@inline
+def _turn_around(sums: Int64s, count: int) -> None:
+    """Make running sums from the left into running sums from the right."""
+    total = sums[count - 1]
+    for low in range(count // 2):
+        high = count - 2 - low
+        sums[index(low)], sums[index(high)] = total - sums[index(high)], total - sums[index(low)]
+
+
+@inline
+def _filled_bin(cells: Int64s, rank: int) -> int:
+    """The bin, counted from 0 among those that are not empty."""
+    cell = -1
+    while rank >= 0:
+        cell += 1
+        rank -= (cells[index(2 * cell)] | cells[index(2 * cell + 1)]) != 0
+    return cell
+
+
+@inline
+def _set_sums(sums: Int64s, candidate: int, earlier: int, cells: Int64s, code: int) -> None:
+    """A candidate's sums are a category's, plus those of an `earlier` candidate unless that is NONE."""
+    for part in range(2):
+        sums[part, candidate] = cells[index(2 * code + part)] + (sums[part, earlier] if earlier != NONE else 0)
 
 
 @subroutine
@@ -80,23 +111,25 @@ def search_numeric(
     best: Record,
 ) -> bool:
     """Try each cut with missing values on the right, then on the left. Returns whether the column stays live."""
-    n_bins = columns[number].n_bins
-    _accumulate(cells, 0, 1, n_bins, sums)
-    present = sums[index(2 * n_bins - 1)]
+    count = _accumulate(cells, columns[number].n_bins, sums)
+    present = sums[HESSIAN, count - 1] if count else 0
     if present < status.least_hessian:
         return False
     live = False
     for default_left in range(2 if present < node.hessian else 1):
         if default_left:
-            _accumulate(cells, n_bins - 1, -1, n_bins, sums)
+            _turn_around(sums[GRADIENT], count)
+            _turn_around(sums[HESSIAN], count)
         towards = -direction if default_left else direction
-        gain = _best_candidate(sums, n_bins, towards, node, status, penalties, gains)
+        gain = _best_candidate(sums, count, towards, node, status, penalties, gains)
         live |= gain > 0
         if beats(gain, number, best, columns):
             candidate = _first_with(gains, gain)
             _keep(sums, candidate, not default_left, gain, number, node, best)
             best.default_left, best.n_categories = default_left, 0
-            best.first_right_bin = n_bins - 1 - candidate if default_left else candidate + 1
+            best.first_right_bin = (
+                _filled_bin(cells, count - 1 - candidate if default_left else candidate) + 1 - default_left
+            )
     return live
 
 
@@ -121,17 +154,15 @@ def search_categorical(
     most = min(n_codes, max_cat_threshold) - 1
     if one_hot:
         for code in range(n_codes):
-            store(sums, 4 * code, load(cells, 2 * code, 2))
-            store(sums, 4 * code + 2, load(cells, 2 * code, 2) + load(cells, 2 * n_codes, 2))
+            _set_sums(sums, 2 * code, NONE, cells, code)
+            _set_sums(sums, 2 * code + 1, 2 * code, cells, n_codes)  # with the missing values
     elif most:
         _key_by_weight(cells, status, penalties, keys[0, :n_codes])
     for descending in range(1 if one_hot else 2 if most else 0):
         if not one_hot:
             _order_categories(keys, n_codes, most, descending)
-            running = pair(np.int64(0), np.int64(0))
             for candidate in range(most):
-                running = running + load(cells, 2 * keys[1, candidate], 2)
-                store(sums, 2 * candidate, running)
+                _set_sums(sums, candidate, candidate - 1, cells, keys[1, candidate])
         gain = _best_candidate(sums, 2 * n_codes if one_hot else most, 0, node, status, penalties, gains)
         if beats(gain, number, best, columns):
             candidate = _first_with(gains, gain)
@@ -171,7 +202,7 @@ def _order_categories(keys: Int64s, n_codes: int, most: int, descending: int) ->
 
 @inline
 def _keep(sums: Int64s, candidate: int, is_left: bool, gain: float, column: int, node: Record, best: Record) -> None:
-    gradient, hessian = sums[index(2 * candidate)], sums[index(2 * candidate + 1)]
+    gradient, hessian = sums[GRADIENT, index(candidate)], sums[HESSIAN, index(candidate)]
     best.gain, best.column = gain, column
     best.left_gradient = gradient if is_left else node.gradient - gradient
     best.left_hessian = hessian if is_left else node.hessian - hessian

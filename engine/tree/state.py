@@ -144,8 +144,8 @@ class Scratch(NamedTuple):
 
     packed_cells: Int64s
     piece_cells: Int64s
-    offsets: Int64s  # (2, stripe columns)
-    sums: Int64s  # running sums, side by side
+    places: Records  # PLACE: where a stripe's live columns are in a row and in a histogram
+    sums: Int64s  # (2, most candidates) of gradients and of hessians
     gains: Float64s
     keys: Int64s  # (3, most categories + 1) for sorting
     chosen: UInt16s  # the best set of categories

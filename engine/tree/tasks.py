@@ -101,8 +101,8 @@ def build_piece(
         start, stop = shards.runs[shard, job.built, 0], shards.runs[shard, job.built, 1]
         count = min(last, stop - start) - max(first, 0)
         if count > 0 and len(live):
-            order, words, offsets = shards.order[start + max(first, 0) :], scratch.packed_cells, scratch.offsets
-            add_rows(bins, stripe, columns, live, order, count, shards.quantised, packed, words, offsets, cells)
+            order, words, places = shards.order[start + max(first, 0) :], scratch.packed_cells, scratch.places
+            add_rows(bins, stripe, columns, live, order, count, shards.quantised, packed, words, places, cells)
         first, last = first - (stop - start), last - (stop - start)
     if job.n_pieces == 1:
         return True

@@ -48,7 +48,7 @@ def test_cuts_lie_at_equal_steps_of_weighted_rank(n_rows, weighted, rng):
 @pytest.mark.parametrize("max_bin", [5, 256, 700])
 def test_both_copies_hold_each_value_s_bin(form, max_bin, rng):
     n_rows = 4500
-    dense = rng.integers(0, rng.choice([1, 2, 40, 256, 3000], 90), (n_rows, 90)).astype(np.float32) - 9
+    dense = rng.integers(0, rng.choice([1, 2, 3, 11, 40, 256, 3000], 90), (n_rows, 90)).astype(np.float32) - 9
     dense[rng.random(dense.shape) < rng.choice([0, 0.3, 0.95, 1], 90)] = np.nan
     with Team(2) as team:
         layout, columns, rows = bin_matrix(form(dense), examples_of(dense), max_bin, 0, team)
@@ -56,7 +56,7 @@ def test_both_copies_hold_each_value_s_bin(form, max_bin, rng):
     usable = [feature for feature in range(90) if len(np.unique(dense[:, feature])) > 1]
     assert sorted(layout.columns["feature"]) == usable
     for stripe in layout.stripes:
-        for offset, column in enumerate(layout.columns[stripe["first_column"] :][: stripe["n_columns"]]):
+        for column in layout.columns[stripe["first_column"] :][: stripe["n_columns"]]:
             values, n_bins, place = dense[:, column["feature"]], column["n_bins"], column["place"]
             edges = layout.edges[column["first_edge"] :][:n_bins]
             expected = np.where(np.isnan(values), n_bins, np.searchsorted(edges[1:], values, "right"))
@@ -72,7 +72,8 @@ def test_both_copies_hold_each_value_s_bin(form, max_bin, rng):
             else:
                 down = {NARROW: columns.narrow, WIDE: columns.wide}[column["storage"]][place]
                 block = rows.narrow[stripe["place"] * n_rows :][: stripe["row_bytes"] * n_rows]
-                across = block.view(down.dtype).reshape(n_rows, -1)[:, offset]
+                elements = block.view(down.dtype).reshape(n_rows, -1)[:, column["element"]]
+                across = elements >> column["shift"] & (1 << int(column["bits"])) - 1
                 assert expected.max() < column["n_cells"]
             np.testing.assert_array_equal(down, expected)
             np.testing.assert_array_equal(across, expected)

@@ -132,6 +132,15 @@ def test_a_tree_may_have_a_leaf_for_every_row(rng):
     np.testing.assert_allclose(model.margins(features)[0], labels, atol=2e-3)
 
 
+def test_columns_that_share_bytes_match_xgboost(rng):
+    features = rng.integers(0, rng.choice([2, 2, 2, 3, 4, 9, 16], 150), (20_000, 150)).astype(np.float32)
+    features[:, ::9][rng.random((20_000, 17)) < 0.2] = np.nan
+    labels = np.nan_to_num(features) @ rng.standard_normal(150) + rng.standard_normal(20_000)
+    examples = Examples(features, Targets(labels.astype(np.float32)))
+    expected = xgboost_margins(fit_xgboost(examples, 5), examples)
+    np.testing.assert_allclose(fit(examples, 5, threads=2).margins(features), expected, atol=1e-4 * np.ptp(expected))
+
+
 def test_storage_does_not_change_the_trees(rng):
     dense = rng.standard_normal((9000, 150)).astype(np.float32)
     dense[rng.random(dense.shape) > rng.choice([0.02, 0.15, 0.6], 150)] = np.nan
