@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from engine.devices import check_device
 from engine.errors import EngineError, ParameterError
 from engine.learners import check_continuable, parse_params
 from engine.objectives.registry import make_objective
@@ -63,6 +64,7 @@ def plan_training(request: TrainRequest, base: Stored | None, datasets: DatasetS
         )
         params = parse_params(request.params | filled)
         schema = _choose_features(request, roles, dataset, table)
+    check_device(params)
     refuse_doubtful_positions(params, request.params, schema)
     with_positions(params, schema)
     _check_combinations(request, roles, params, schema)
