@@ -5,6 +5,7 @@ from numba import cuda
 
 from engine.arrays import Int32s, Int64s
 from engine.gpu.runtime import MOST_THREADS, device_function
+from engine.jit import as_int64
 
 
 @device_function
@@ -14,7 +15,7 @@ def add_to(totals: Int64s, place: int, value: int) -> None:
     values[cuda.threadIdx.x] = value
     cuda.syncthreads()
     if cuda.threadIdx.x == 0:
-        total = np.int64(0)
+        total = as_int64(0)
         for thread in range(cuda.blockDim.x):
             total += values[thread]
         cuda.atomic.add(totals, place, total)
@@ -35,12 +36,12 @@ def raise_to(largest: Int64s, place: int, value: int) -> None:
 
 
 @device_function
-def scan(value: int) -> tuple[np.int64, np.int64]:
+def scan(value: int) -> tuple[int, int]:
     """The sum over earlier threads, and over all."""
     values = cuda.shared.array(MOST_THREADS, np.int64)
     values[cuda.threadIdx.x] = value
     cuda.syncthreads()
-    earlier = total = np.int64(0)
+    earlier = total = as_int64(0)
     for thread in range(cuda.blockDim.x):
         if thread == cuda.threadIdx.x:
             earlier = total
@@ -50,7 +51,7 @@ def scan(value: int) -> tuple[np.int64, np.int64]:
 
 
 @device_function
-def reserve(counters: Int32s, place: tuple[int, int], count: int) -> np.int64:
+def reserve(counters: Int32s, place: tuple[int, int], count: int) -> int:
     """Take `count` numbers from a counter and return the first. A block's numbers are adjacent."""
     taken = cuda.shared.array(2, np.int32)
     if cuda.threadIdx.x == 0:
@@ -61,11 +62,11 @@ def reserve(counters: Int32s, place: tuple[int, int], count: int) -> np.int64:
     if cuda.threadIdx.x == 0:
         taken[1] = cuda.atomic.add(counters, place, taken[0])
     cuda.syncthreads()
-    return np.int64(taken[1] + offset)
+    return as_int64(taken[1] + offset)
 
 
 @device_function
-def winning_rank(gain: float, rank: int) -> np.int64:
+def winning_rank(gain: float, rank: int) -> int:
     """The rank that came with the highest gain; among equals, the lowest."""
     gains = cuda.shared.array(MOST_THREADS, np.float64)
     ranks = cuda.shared.array(MOST_THREADS, np.int64)
@@ -76,7 +77,7 @@ def winning_rank(gain: float, rank: int) -> np.int64:
         if outranks(gains[thread], ranks[thread], best_gain, best_rank):
             best_gain, best_rank = gains[thread], ranks[thread]
     cuda.syncthreads()
-    return np.int64(best_rank)
+    return as_int64(best_rank)
 
 
 @device_function

@@ -1,12 +1,15 @@
 """Summing rows into histograms, with integer atomics.
 
-A block sums one group of 16 narrow columns in shared memory, where only 32-bit adds are native. An add that wraps
-around passes the excess on to the 64-bit cell in global memory. Packed units fit such an add; wider ones are summed
-a *limb* of 20 bits at a time, each by blocks of its own. Wide columns have too many cells for shared memory.
+A block sums one group of 16 narrow columns in shared memory, where only 32-bit adds are native. After each tile of
+rows, the few cells that another tile could overflow are emptied into the 64-bit cells in global memory. Packed units
+fit such adds; wider ones are summed a *limb* of as many bits at a time, each by blocks of its own. Wide columns have
+too many cells for shared memory.
 
 Shared cells are laid out (code, column, part), so each column and part has a bank to itself. The 32 threads of a
 warp go through their rows' 32 adds in 32 different orders, and therefore never meet at a bank, whatever the data.
 """
+
+from functools import partial
 
 import numpy as np
 from numba import cuda
@@ -16,11 +19,14 @@ from engine.data.cuts import BYTE_CODES
 from engine.gpu.pages import GROUP_COLUMNS
 from engine.gpu.partition import SIZE, run_of
 from engine.gpu.quantise import Scales, whole
-from engine.gpu.runtime import Kernel, device_function
-from engine.jit import as_int64
+from engine.gpu.runtime import MOST_REGISTERS, Kernel, device_function
+from engine.jit import as_int64, index
+from engine.tree.quantise import PACKED_BITS
 from engine.tree.state import NONE
 
-LIMB_BITS = 20
+LIMB_BITS = PACKED_BITS
+_KEPT_BELOW = 2**28
+_TILE_ROWS = (2**31 - _KEPT_BELOW) >> LIMB_BITS
 _BANKS = 2 * GROUP_COLUMNS
 _SHARED_CELLS = BYTE_CODES * _BANKS
 _LEAST_ROWS_PER_THREAD = 8  # to repay clearing and emptying the shared cells
@@ -42,22 +48,36 @@ def _limb_of(value: int, limb: int, n_limbs: int) -> np.int32:
 
 
 @device_function
-def _pass_on(amount: int, place: int, limb: int, columns: Records, first_column: int, out: Int64s) -> None:
-    """Add to the global cell that a shared one stands for. The last group's spare columns have none."""
-    number = first_column + (place % _BANKS >> 1)
-    if number < len(columns):
-        cell = columns[number].first_cell + place // _BANKS
-        cuda.atomic.add(out, 2 * cell + (place & 1), np.int64(amount) << LIMB_BITS * limb)
+def _add_row(cells: Int32s, words: Int64s, row: int, group: int, gradient: np.int32, hessian: np.int32) -> None:
+    thread = cuda.threadIdx.x
+    first_word, first_part = thread >> 3 & 1, thread >> 4 & 1
+    one, other = (hessian, gradient) if first_part else (gradient, hessian)
+    for half in range(2):
+        word = words[index(row), index(2 * group + (half ^ first_word))]
+        for step in range(8):
+            byte = (step + thread) & 7
+            place = (word >> 8 * byte & 0xFF) * _BANKS + ((half ^ first_word) * 16 + 2 * byte)
+            cuda.atomic.add(cells, index(place + first_part), one)
+            cuda.atomic.add(cells, index(place + (1 - first_part)), other)
 
 
 @device_function
-def _add(cells: Int32s, place: int, amount: np.int32) -> np.int64:
-    """Returns what was lost by wrapping around, which is nearly always 0."""
-    total = np.int64(cuda.atomic.add(cells, place, amount)) + amount
-    return total - np.int32(total)
+def _empty_cells(cells: Int32s, least: int, limb: int, columns: Records, first_column: int, out: Int64s) -> None:
+    """Move shared cells of at least this size to the global ones. The last group's spare columns have none."""
+    cuda.syncthreads()
+    place = as_int64(cuda.threadIdx.x)
+    while place < _SHARED_CELLS:  # a range with this step would cost more than the body
+        amount = as_int64(cells[index(place)])
+        if not -least < amount < least:
+            cells[index(place)], number = 0, first_column + (place % _BANKS >> 1)
+            if number < len(columns):
+                cell = columns[number].first_cell + place // _BANKS
+                cuda.atomic.add(out, 2 * cell + (place & 1), amount << LIMB_BITS * limb)
+        place += cuda.blockDim.x
+    cuda.syncthreads()
 
 
-@Kernel
+@partial(Kernel, max_registers=MOST_REGISTERS)
 def sum_narrow(
     words: Int64s,
     gradients: Float32s,
@@ -77,8 +97,7 @@ def sum_narrow(
     """Add to `sums`, (n_jobs, 2 * n_cells). The grid is (groups times limbs, equal shares of all the jobs' rows)."""
     cells = cuda.shared.array(_SHARED_CELLS, np.int32)
     thread, group, limb = cuda.threadIdx.x, cuda.blockIdx.x // n_limbs, cuda.blockIdx.x % n_limbs
-    first_column, first_word, first_part = n_wide + group * GROUP_COLUMNS, thread >> 3 & 1, thread >> 4 & 1
-    all_rows = 0
+    first_column, all_rows = n_wide + group * GROUP_COLUMNS, 0
     for job in range(n_jobs):
         all_rows += as_int64(runs[summed_node(jobs[job], first_runs), SIZE])
     share = max(_LEAST_ROWS_PER_THREAD * cuda.blockDim.x, (all_rows + cuda.gridDim.y - 1) // cuda.gridDim.y)
@@ -87,36 +106,23 @@ def sum_narrow(
         return
     for place in range(thread, _SHARED_CELLS, cuda.blockDim.x):
         cells[place] = 0
+    cuda.syncthreads()
 
     for job in range(n_jobs):
         number = summed_node(jobs[job], first_runs)
         start, size = run_of(runs, number)
-        low, high = max(first, 0), min(first + share, size)
+        rows, last = order[nodes[number].depth & 1][first_row + start :], min(first + share, size)
+        for tile in range(max(first, 0), last, _TILE_ROWS):
+            stop = min(tile + _TILE_ROWS, last)
+            for position in range(tile + thread, stop, cuda.blockDim.x):
+                row = as_int64(rows[index(position)])
+                gradient = _limb_of(whole(gradients[index(first_row + row), 0], scales[0]), limb, n_limbs)
+                hessian = _limb_of(whole(gradients[index(first_row + row), 1], scales[1]), limb, n_limbs)
+                _add_row(cells, words, row, group, gradient, hessian)
+            _empty_cells(cells, 1 if stop == last else _KEPT_BELOW, limb, columns, first_column, sums[job])
         first -= size
-        if low >= high:
-            continue
-        line, out = nodes[number].depth & 1, sums[job]
-        cuda.syncthreads()
-        for position in range(first_row + start + low + thread, first_row + start + high, cuda.blockDim.x):
-            row = as_int64(order[line, position])
-            gradient = _limb_of(whole(gradients[first_row + row, 0], scales[0]), limb, n_limbs)
-            hessian = _limb_of(whole(gradients[first_row + row, 1], scales[1]), limb, n_limbs)
-            one, other = (hessian, gradient) if first_part else (gradient, hessian)
-            word, next_word = words[row, 2 * group + first_word], words[row, 2 * group + 1 - first_word]
-            for half in range(2):
-                for step in range(8):
-                    byte = (step + thread) & 7
-                    place = (word >> 8 * byte & 0xFF) * _BANKS + (half ^ first_word) * 16 + 2 * byte + first_part
-                    lost, other_lost = _add(cells, place, one), _add(cells, place ^ 1, other)
-                    if lost | other_lost:
-                        _pass_on(lost, place, limb, columns, first_column, out)
-                        _pass_on(other_lost, place ^ 1, limb, columns, first_column, out)
-                word = next_word
-        cuda.syncthreads()
-        for place in range(thread, _SHARED_CELLS, cuda.blockDim.x):
-            if cells[place]:
-                _pass_on(cells[place], place, limb, columns, first_column, out)
-                cells[place] = 0
+        if first + share <= 0:
+            return
 
 
 @Kernel

@@ -18,6 +18,9 @@ from engine.jit import Function
 
 SIMULATED = bool(cuda.config.ENABLE_CUDASIM)
 MOST_THREADS = 256
+_BLOCKS_PER_PROCESSOR = 4
+MOST_REGISTERS = 2**16 // (_BLOCKS_PER_PROCESSOR * MOST_THREADS)
+"""For a thread, if that many blocks are to fit a multiprocessor."""
 
 
 def _teach_compiler() -> None:
@@ -35,6 +38,7 @@ def _teach_compiler() -> None:
 if not SIMULATED:
     _teach_compiler()
     cuda.config.CUDA_LOW_OCCUPANCY_WARNINGS = False  # a small node rightly gets a small grid
+    cupy.cuda.set_allocator(None)  # a pool would keep a finished job's memory from other workers
 
 
 def require_gpu() -> None:
@@ -58,15 +62,14 @@ def require_gpu() -> None:
 @dataclass
 class Device:
     threads: int  # in a block
-    blocks: int  # that run at once, whatever the kernel
+    blocks: int  # that run at once
 
 
 @cache
 def device() -> Device:
     if SIMULATED:
         return Device(threads=4, blocks=2)
-    cupy.cuda.set_allocator(None)  # a pool would keep a finished job's memory from other workers
-    return Device(MOST_THREADS, 4 * cupy.cuda.Device().attributes["MultiProcessorCount"])
+    return Device(MOST_THREADS, _BLOCKS_PER_PROCESSOR * cupy.cuda.Device().attributes["MultiProcessorCount"])
 
 
 def free_bytes() -> int:
@@ -80,8 +83,8 @@ def device_function(function: Function) -> Function:
 class Kernel:
     """A function that Python launches. Launches return at once and run in order, as do copies."""
 
-    def __init__(self, function: Callable[..., None]) -> None:
-        self.compiled = cuda.jit(function)
+    def __init__(self, function: Callable[..., None], **tuning: int) -> None:
+        self.compiled = cuda.jit(function) if SIMULATED else cuda.jit(function, **tuning)
 
     def launch(self, grid: int | tuple[int, int], threads: int, *arguments: Any) -> None:
         """A buffer stands for its array."""
