@@ -52,7 +52,7 @@ class TreeModel:
     def shared_rates(self, eta: float) -> Float32s:
         """(n_trees,): each tree's part of `eta`, which the parallel trees of its own round share."""
         sizes = np.diff(self.round_starts)
-        return (eta / (np.repeat(sizes, sizes) / len(self.intercepts))).astype(np.float32)
+        return np.asarray(eta / (np.repeat(sizes, sizes) / len(self.intercepts)), np.float32)
 
     def starting_margins(self, n_rows: int, base_margins: Float32s | None = None) -> Float32s:
         margins = np.empty((len(self.intercepts), n_rows), np.float32)
