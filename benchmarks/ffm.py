@@ -54,14 +54,15 @@ def run(repeats: int, threads: int, only: str) -> Iterator[list[str]]:
                 count: median(_seconds(params, examples, epochs, count) for _ in range(repeats))
                 for count in (threads, 1)
             }
-            rows = [("boostyard", count, epochs, taken, ours[epochs - 1]) for count, taken in seconds.items()]
+            reached = f"logloss {ours[epochs - 1]:.5f}" + ("" if min(ours) <= min(theirs) else ", short of xLearn's")
+            rows = [("boostyard", n, epochs, taken, reached if n == threads else "") for n, taken in seconds.items()]
             if has_peer:
                 epochs = int(np.argmin(theirs)) + 1
                 taken = median(_xlearn(folder, factors, epochs, threads, False)[0] for _ in range(repeats))
-                rows.append(("xLearn", threads, epochs, taken, min(theirs)))
+                rows.append(("xLearn", threads, epochs, taken, f"logloss {min(theirs):.5f}"))
             for library, count, epochs, taken, loss in rows:
                 ratio = f"{taken / seconds[threads]:.1f}x"
-                yield [name, library, str(count), str(epochs), f"{taken:.2f}", ratio, f"logloss {loss:.5f}"]
+                yield [name, library, str(count), str(epochs), f"{taken:.2f}", ratio, loss]
             if not has_peer:
                 yield [name, "xLearn", "skipped: pip install '.[bench]'"]
 
