@@ -81,7 +81,7 @@ class TreeLearner:
     def _add_trees(self, forest: Forest, batches: Batches, margins: Float32s) -> None:
         if not forest.n_trees:
             return
-        predictor, start = Predictor(forest, self._start.n_features), 0
+        predictor, start = Predictor(forest, self._start.n_features, short_lived=True), 0
         for batch in batches():
             rows = slice(start, start := start + batch.shape[0])
             own = np.ascontiguousarray(margins[:, rows])

@@ -19,14 +19,15 @@ _NO_MARGINS, _NO_LEAVES = np.empty((0, 0), np.float32), np.empty((0, 0), np.int3
 _DENSE_STEP, _SPARSE_STEP, _CATEGORY_STEP = 8, 40, 15  # one row passing one node in a walk; the last is an extra
 _SPLIT, _EDGE = 11, 1.3  # one block passing one split, or one edge of its categories
 _LEAF, _DENSE_VALUE, _SPARSE_VALUE = 1.2, 2.5, 15  # in a block, one row taking one leaf, or having one value read
-_STARTING_BLOCKS = 45_000
+_STARTING_BLOCKS, _PREPARING_BLOCKS = 45_000, 1_200_000  # on each call, and once for the forest
 
 
 class Predictor:
     """A forest made ready to score rows. Any number of threads may use it at once."""
 
-    def __init__(self, forest: Forest, n_features: int) -> None:
+    def __init__(self, forest: Forest, n_features: int, short_lived: bool = False) -> None:
         self.n_features = n_features
+        self._fixed_cost = _STARTING_BLOCKS + _PREPARING_BLOCKS * short_lived
         self._n_outputs = int(forest.outputs.max(initial=0)) + 1
         self.packed = packed = pack_forest(forest)
         self._trees = packed.nodes, packed.edges, packed.tree_starts, packed.outputs
@@ -51,7 +52,7 @@ class Predictor:
                 f"Margins of shape {margins.shape} do not fit {self._n_outputs} outputs and {n_rows} rows."
             )
         walk_cost = self._walk_cost(features)
-        if walk_cost < _STARTING_BLOCKS:
+        if walk_cost < self._fixed_cost:
             walk(*self._trees, rows, 0, n_rows, margins, _NO_LEAVES)
             return
         if (blocks_cost := self._blocks_cost(features)) < walk_cost:
@@ -81,4 +82,4 @@ class Predictor:
         else:
             reading = _DENSE_VALUE * n_rows * min(self.n_features, self._n_splits)
         splitting = -(-n_rows // BLOCK_ROWS) * (_SPLIT * self._n_splits + _EDGE * len(self.packed.edges))
-        return _STARTING_BLOCKS + reading + splitting + _LEAF * n_rows * len(self.packed.outputs)
+        return self._fixed_cost + reading + splitting + _LEAF * n_rows * len(self.packed.outputs)
