@@ -45,9 +45,17 @@ def _words(n_rows: int, n_columns: int, per_row: int) -> Problem:
     return Problem(Part(features[50_000:], labels[50_000:]), Part(features[:50_000], labels[:50_000]))
 
 
+def _by_column(n_rows: int, n_columns: int) -> Problem:
+    """Laid out as the service holds a table."""
+    problem = problems.dense(n_rows, n_columns)
+    problem.train.features = np.asfortranarray(problem.train.features)
+    return problem
+
+
 _BINARY = {"booster": "gblinear", "objective": "binary:logistic"}
 CASES = {
-    "dense 500k x 100": Case(partial(problems.dense, 500_000, 100), _BINARY),
+    "dense 500k x 100, by column": Case(partial(_by_column, 500_000, 100), _BINARY),
+    "dense 500k x 100, by row": Case(partial(problems.dense, 500_000, 100), _BINARY),
     "sparse 250k x 100k": Case(partial(_words, 300_000, 100_000, 40), _BINARY | {"lambda": 1e-5}),
     "news20": Case(problems.news20, _BINARY | {"objective": "multi:softprob", "num_class": 20, "lambda": 1e-3}),
 }
