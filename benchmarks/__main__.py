@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-SECTIONS = ["training", "sampling", "paging", "linear", "prediction", "serving", "ffm"]
+SECTIONS = ["training", "sampling", "paging", "linear", "prediction", "serving", "ffm", "reading"]
 
 
 def main(

@@ -118,6 +118,33 @@ def test_the_training_file_s_conventions_are_kept(fit):
         score("x,d\n1.234,\n", schema)
 
 
+@pytest.mark.parametrize(
+    ("training", "scored", "value"),
+    [
+        ("a,b\n1234,1\n", "a;b\n1.234;1\n", None),
+        ("a,b\n1.5,1\n", "a;b\n1.234;1\n", None),
+        ("a,b\n1.5,1\n", "a;b\n1.234;0.5\n", 1.234),
+        ("a;b\n1.5;1\n", "a;b\n1.234;1\n", 1.234),
+        ('a,b\n"1,5",1\n', 'a,b\n"1,234",1\n', 1.234),
+        ("a\tb\n1.5\t1\n", "a\tb\n1.234\t1\n" + "1\t1\n" * 99 + "1\t0,5\n", None),
+    ],
+)
+def test_a_request_that_may_use_the_other_decimal_mark_is_refused(fit, small_blocks, training, scored, value):
+    if value is None:
+        with pytest.raises(InvalidInputError, match=r"line 2: '1\.234'.*decimal"):
+            score(scored, fit(training))
+    else:
+        assert score(scored, fit(training))[0][0, 0] == np.float32(value)
+
+
+def test_a_category_called_total_is_scored(fit):
+    assert score("damage\nminor\nminor\nTotal\n", fit("damage\nTotal\nminor\n"))[0].tolist() == [[1], [1], [0]]
+
+
+def test_a_note_under_the_table_is_reported(fit):
+    assert "every feature is missing" in score("id,a\nx,1\nSource: us,\n", fit("a\n1\n"))[1][0]
+
+
 def test_a_row_that_is_all_missing_keeps_its_place(fit):
     assert_array_equal(score("a,b\n,\n1,2\n", fit("a,b\n1,2\n"))[0], [[nan, nan], [1, 2]])
     assert_array_equal(score("a\r\n1\r\n\r\n2\r\n\r\n", fit("a\n1\n"))[0], [[1], [nan], [2]])

@@ -6,9 +6,11 @@ from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 from service.errors import InvalidInputError, ServiceError, TooLargeError
+from service.tables import columnar
 from service.tables.options import ReadOptions
 from service.tables.stored import iter_batches, preview
 from tests.service.tables.files import FORMATS, as_csv, as_file, as_workbook
@@ -63,13 +65,16 @@ def test_every_dialect_round_trips_wherever_blocks_are_cut(read, small_blocks, d
         "x,c,n,\n1.5,a,1,\n2.25,b c,2,\n3,a,4,\n",
         '{"x": [1.5, 2.25, 3], "c": ["a", "b c", "a"], "n": [1, 2, 4]}',
         '{"columns": ["x", "c", "n"], "data": [[1.5, "a", 1], [2.25, "b c", 2], [3, "a", 4]]}',
+        '{"x": {"0": 1.5, "1": 2.25, "2": 3}, "c": {"0": "a", "1": "b c", "2": "a"}, "n": {"0": 1, "1": 2, "2": 4}}',
+        ",Unnamed: 0,x,c,n\n0,0,1.5,a,1\n1,5,2.25,b c,2\n2,6,3,a,4\n",
+        as_file(CLEAN, "jsonl").replace(b"\n", b" " * 500 + b"\r\n"),
         as_workbook(
             [["Cover"], ["page"]], [["Sales"], [], ["x", "c", "n"], [1.5, "a", 1], [], ["2,25", "b c", 2], [3, "a", 4]]
         ),
         as_file(CLEAN | {"__index_level_0__": [7, 8, 9]}, "parquet"),
         as_file(CLEAN, "arrow", pa.ipc.new_file),
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_ordinary_files_read_like_clean_ones(read, text):
     options = {"decimal": ","} if text[:2] == b"PK" else {}
@@ -83,6 +88,8 @@ def test_ordinary_files_read_like_clean_ones(read, text):
         (["1,234.5", "2,000", "1,23,456"], "numeric", [1234.5, 2000, 123456]),
         (["1 234,5", "1\u00a0000", "1'000", "1,250"], "numeric", [1234.5, 1000, 1000, 1.25]),
         (["$1,200.50", "($3)", "\u22124", "+5e1"], "numeric", [1200.5, -3, -4, 50]),
+        (["12.50-", "\u20133", "1.23456789012345678901-"], "numeric", [-12.5, -3, -1.23456789012345678901]),
+        (["-1-", "1-2"], "categorical", ["-1-", "1-2"]),
         (["12%", "7.5 %"], "numeric", [0.12, 0.075]),
         (["1", "NA", "n/a", "NULL", "?", "#N/A", "-", ""], "numeric", [1, *[None] * 7]),
         (["9007199254740993", "-9223372036854775807"], "numeric", [2**53 + 1, 1 - 2**63]),
@@ -133,6 +140,9 @@ def test_a_late_json_key_is_a_column(read, small_blocks):
         ("v,k\n1,a\n2,b\noops,c\n", "categorical", {"categorical": ["v"]}, ["1", "2", "oops"]),
         ("k,v\na,1\nb,2\nTotal,3\n\n", "line 4: 'Total'.*skip_footer", {"skip_footer": 1}, [1, 2]),
         ("v,w\n" + "1,2\n" * 6 + "6,12\n", "line 8.*skip_footer", {"skip_footer": 0}, [1] * 6 + [6]),
+        ("v,k\n" + "0.33,a\n0.67,b\n" * 5 + "5.002,\n", "line 12.*skip_footer", {"skip_footer": 1}, [0.33, 0.67] * 5),
+        ('v,k\n1,a\n2,b\nTotal:,\n"See\nnote"\n', "line 5.*skip_footer", {"skip_footer": 2}, [1, 2]),
+        ("v,k\n24-01-05,a\n24-01-06,b\n", "year first", {"date_order": "dmy"}, [day(2005, 1, 24), day(2006, 1, 24)]),
         ("5,a\n6,b\n", "'5'.*header=false", {"header": False}, [5, 6]),
         ("v,v\n1,2\n", "1 and 2 are both called 'v'", {"duplicates": "rename"}, [1]),
         ("v,k\né,1\n".encode("cp1252"), "`encoding`", {"encoding": "cp1252"}, ["é"]),
@@ -144,6 +154,41 @@ def test_a_doubt_is_refused_and_an_option_settles_it(read, text, message, option
         read(text)
     table = read(text, **options)
     assert table.get("v", table.get("column_1")) == values
+
+
+@pytest.mark.parametrize(
+    ("cells", "warning"),
+    [
+        (["unknown"] * 5 + ["1", "2", "3"], "'unknown' is in a column of numbers"),
+        ([f"{n}kg" for n in range(9)], "'0kg' seems to be a number"),
+        ([f"'{n}.5'" for n in range(9)], "seems to be a number"),
+        (["1.234", "999"], "'1.234' is read with a decimal point"),
+        (["Jaws", "Alien", "Total Recall"], None),
+    ],
+)
+def test_a_reading_that_may_surprise_is_reported(upload, cells, warning):
+    summary, _ = upload(as_csv({"v": cells, "k": ["k1"] * len(cells)}))
+    assert [warning in given for given in summary.warnings] == ([True] if warning else [])
+
+
+def test_an_option_that_cannot_apply_is_refused(upload):
+    with pytest.raises(InvalidInputError, match="not parquet"):
+        upload(as_file(CLEAN, "parquet"), skip_footer=1)
+
+
+@pytest.mark.parametrize("write", [pa.ipc.new_file, pa.ipc.new_stream, pa.parquet.ParquetWriter])
+@pytest.mark.parametrize("column", [np.zeros(500_000), pa.array(["x" * 4_000_000]).dictionary_encode()], ids=range(2))
+def test_compressed_columns_are_measured_before_they_are_unpacked(upload, monkeypatch, write, column):
+    table, file = pa.table({"a": column}), pa.BufferOutputStream()
+    packing = {"options": pa.ipc.IpcWriteOptions(compression="zstd")}
+    if write is pa.parquet.ParquetWriter:
+        packing = {"compression": "zstd", "use_dictionary": False}
+    with write(file, table.schema, **packing) as writer:
+        writer.write_table(table)
+    assert upload(file.getvalue(), {"max_decompressed_bytes": 5_000_000})[0].rows == len(column)
+    monkeypatch.setattr(columnar, "_decoded_bytes", lambda column: pytest.fail("it was unpacked"))
+    with pytest.raises(TooLargeError, match="MAX_DECOMPRESSED_BYTES"):
+        upload(file.getvalue(), {"max_decompressed_bytes": 3_000_000})
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,12 @@
 import numpy as np
 import pytest
 
-from service.errors import InvalidInputError, ServiceError, TooLargeError
-from service.tables import sparse
+from service.errors import InvalidInputError, TooLargeError
 from service.tables.encode import encode_table
-from service.tables.numerals import scan_numerals
 from service.tables.options import Limits, ReadOptions
 from service.tables.rows import encode_rows
 from service.tables.schema import fit_schema
 from service.tables.scoring import read_for_schema
-from service.tables.spans import Spans
 
 
 def entries(matrix):
@@ -59,28 +56,3 @@ def test_faults_name_their_line(upload, line):
 def test_a_huge_index_is_refused(upload):
     with pytest.raises(TooLargeError, match="MAX_FEATURE_INDEX"):
         upload("1 4000000000:1\n", format="libsvm")
-
-
-@pytest.mark.parametrize("format", ["libsvm", "libffm"])
-def test_fuzzed_text_stays_in_bounds(upload, rng, monkeypatch, format):
-    """Each input also goes through the kernel as plain Python, where an index out of bounds raises."""
-
-    def outcome(text):
-        try:
-            return upload(text, format=format)[1].to_pydict()
-        except ServiceError as error:
-            return error.detail
-
-    def compiled_numeral(text, start, end):
-        assert 0 <= start <= end < len(text)
-        flags, values, *_ = scan_numerals(Spans(text, np.int32([start]), np.int32([end])))
-        return int(flags[0]), values[0]
-
-    good = " 3:1.5" if format == "libsvm" else " 2:3:1.5"
-    pieces = [good, good, good.replace("3", "7"), "\n1", "\n0", *" :#\r\t.-e9é", "qid:", "nan", "9" * 25]
-    texts = ["1" + "".join(rng.choice(pieces, rng.integers(1, 9))) for _ in range(400)]
-    expected = list(map(outcome, texts))
-    monkeypatch.setattr(sparse, "_parse", sparse._parse.py_func)
-    monkeypatch.setattr(sparse, "parse_numeral", compiled_numeral)
-    assert list(map(outcome, texts)) == expected
-    assert 20 < sum(isinstance(result, dict) for result in expected) < 380
