@@ -1,7 +1,7 @@
 """What every kind of learner, and the model that it yields, has to offer."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from engine.arrays import Float32s, Float64s
 from engine.data.matrix import Matrix
@@ -11,6 +11,8 @@ from engine.threads import Team
 
 Scores = dict[str, dict[str, float]]
 """By "train" or "validation", then by metric."""
+History = dict[str, dict[str, list[float]]]
+"""Likewise, then by round."""
 
 
 class Model(Protocol):
@@ -42,8 +44,13 @@ class Model(Protocol):
         """One or more measures, each (n_features,)."""
 
 
+class Snapshot(NamedTuple):
+    model: Model
+    facts: dict[str, int]  # what the model itself does not hold
+
+
 class Learner(Protocol):
-    """Built from (params, objective, examples, validation, base model, team)."""
+    """Built from (params, objective, examples, validation, base model, team), and to resume, a snapshot."""
 
     def boost(self) -> None:
         """Do one round."""
@@ -52,6 +59,9 @@ class Learner(Protocol):
 
     def keep(self) -> None:
         """Note that the model is now the best so far. It is not called for rounds that cannot be the last one kept."""
+
+    def snapshot(self) -> Snapshot:
+        """All that has been learnt up to now, kept or not. Valid until the next round."""
 
     def model(self) -> Model:
         """The model as it was when `keep` was last called."""

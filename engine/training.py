@@ -5,17 +5,16 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from engine.checkpoint import Checkpoint, Checkpoints, Standing
 from engine.data.matrix import Examples
 from engine.devices import gpu_learner
 from engine.errors import LabelError, ParameterError
 from engine.learners import LEARNERS, check_continuable
-from engine.learning import Learner, Model, Scores
+from engine.learning import History, Learner, Model, Scores, Snapshot
 from engine.objectives.base import Metric
 from engine.objectives.registry import make_metrics, make_objective
 from engine.params import CommonParams
 from engine.threads import Team
-
-History = dict[str, dict[str, list[float]]]
 
 
 @dataclass(frozen=True)
@@ -45,13 +44,14 @@ def train(
     base_model: Model | None = None,
     threads: int = 1,
     on_round: Callable[[int, History], None] = lambda _round, _history: None,
+    checkpoints: Checkpoints | None = None,
 ) -> Outcome:
     """Train a model. `on_round` hears of each finished round, counted from 1, and may raise to abandon the run."""
     if schedule.early_stopping_rounds and validation is None:
         raise ParameterError("Early stopping needs rows to judge by. Set `validation`.")
     if base_model is not None:
         check_continuable(base_model, params.booster)
-    deadline = time.monotonic() + (schedule.time_limit_seconds or math.inf)
+    started, time_limit = time.monotonic(), schedule.time_limit_seconds or math.inf
     picks_best = validation is not None and bool(schedule.early_stopping_rounds or schedule.time_limit_seconds)
     objective, metrics = make_objective(params), make_metrics(params)
     for part in filter(None, [examples, validation]):
@@ -62,48 +62,56 @@ def train(
         new_learner: Callable[..., Learner] = (
             gpu_learner(params) if params.device == "cuda" else LEARNERS[params.booster].learner
         )
-        learner = new_learner(params, objective, examples, validation, base_model, team)
-        history: History = {}
-        best_round = rounds_run = 0
-        best_loss = math.inf
-        for rounds_run in range(1, schedule.rounds + 1):
+        resumed = checkpoints.load() if checkpoints else None
+        learner = new_learner(params, objective, examples, validation, base_model, team, resumed and resumed.latest)
+        standing, inherited_best = Standing(), None
+        if resumed:
+            standing, inherited_best = resumed.standing, (resumed.best or resumed.latest) if picks_best else None
+            started = time.monotonic() - standing.seconds  # setting up has been paid for once
+            del resumed  # a model may fill much of the memory
+        history, best_round = standing.history, standing.best_round
+
+        def best() -> Snapshot:
+            return inherited_best or Snapshot(learner.model(), learner.facts())
+
+        for rounds_run in range(standing.rounds_run + 1, schedule.rounds + 1):
             learner.boost()
-            finished = rounds_run == schedule.rounds or time.monotonic() >= deadline
+            finished = rounds_run == schedule.rounds or time.monotonic() - started >= time_limit
             if validation is not None or finished:
                 for rows, scores in learner.evaluate(metrics).items():
                     for name, score in scores.items():
                         history.setdefault(rows, {}).setdefault(name, []).append(score)
-            if picks_best:
-                loss = _latest_loss(history, metrics[-1])
-                if loss < best_loss or not best_round:
-                    best_round, best_loss = rounds_run, loss
-                    learner.keep()
-            else:
-                best_round = rounds_run
-                if finished:
+            if not picks_best or _has_improved(history, metrics[-1], best_round):
+                best_round, inherited_best = rounds_run, None
+                if picks_best or finished:
                     learner.keep()
             on_round(rounds_run, history)
             stalled = rounds_run - best_round >= (schedule.early_stopping_rounds or math.inf)
             if finished or stalled:
                 break
+            if checkpoints and checkpoints.is_due():
+                now = Standing(rounds_run, best_round, time.monotonic() - started, history)
+                checkpoints.save(Checkpoint(now, learner.snapshot(), best() if best_round < rounds_run else None))
 
     at_best = best_round - 1 if validation is not None else 0
+    model, facts = best()
     return Outcome(
-        model=learner.model(),
+        model=model,
         history=history,
         scores={part: {name: values[at_best] for name, values in curves.items()} for part, curves in history.items()},
         rounds_run=rounds_run,
         best_round=best_round,
         timed_out=rounds_run < schedule.rounds and not stalled,
-        facts=learner.facts(),
+        facts=learner.facts() | facts,
     )
 
 
-def _latest_loss(history: History, metric: Metric) -> float:
-    score = history["validation"][metric.name][-1]
-    if math.isnan(score):
+def _has_improved(history: History, metric: Metric, best_round: int) -> bool:
+    scores = history["validation"][metric.name]
+    if math.isnan(scores[-1]):
         raise LabelError(
             f"`{metric.name}` is undefined on the validation rows, so it cannot pick the best round. "
             "Validate on rows of every class, or end `eval_metric` with another metric."
         )
-    return -score if metric.higher_is_better else score
+    sign = 1 if metric.higher_is_better else -1
+    return not best_round or sign * scores[-1] > sign * scores[best_round - 1]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from engine.ffm.scoring import score_rows
 from engine.ffm.shrinkage import prior_precisions
 from engine.ffm.survey import BYTES_PER_FEATURE, survey
 from engine.hashing import Stream, derive_key
-from engine.learning import Scores
+from engine.learning import Scores, Snapshot
 from engine.objectives.base import Metric, Objective
 from engine.objectives.rows import rows_of
 from engine.threads import Team
@@ -45,7 +46,10 @@ class FfmLearner:
         validation: Examples | None,
         base: FfmModel | None,
         team: Team,
+        resumed: Snapshot | None = None,
     ) -> None:
+        if resumed:
+            base = cast(FfmModel, resumed.model)
         if base is not None:
             _check_base(params, base)
         self._params, self._team, self._examples = params, team, examples
@@ -132,14 +136,20 @@ class FfmLearner:
         return scores
 
     def keep(self) -> None:
-        records = self._entries.records[: self._n_slots]
-        self._kept = replace(self._live, state=np.stack([records[name] for name in STATE]))
+        self._kept = self._with_state()
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self._with_state(), {})
 
     def model(self) -> FfmModel:
         return self._kept
 
     def facts(self) -> dict[str, int]:
         return {"from_disk": int(any(batches.reads_source for _, batches in self._parts.values()))}
+
+    def _with_state(self) -> FfmModel:
+        records = self._entries.records[: self._n_slots]
+        return replace(self._live, state=np.stack([records[name] for name in STATE]))
 
     def _descend(self, batch: Batch, copies: list[Copies], rank: int) -> tuple[int, float]:
         places, start, stop = copies[rank]

@@ -53,7 +53,7 @@ def _read_trees(params: TreeParams, n_features: int, arrays: Arrays) -> TreeMode
     return checked_model(params, n_features, arrays["intercepts"], forest, arrays["round_starts"])
 
 
-_KINDS = {
+KINDS = {
     "gbtree": _Kind(_tree_arrays, _read_trees),
     "gblinear": _Kind(linear_arrays, read_linear),
     "ffm": _Kind(ffm_arrays, read_ffm),
@@ -69,7 +69,7 @@ def dump_model(model: Model, metadata: dict[str, Any]) -> bytes:
         params=model.params.model_dump(mode="json"),
         metadata=metadata,
     )
-    arrays = _KINDS[header.learner].to_arrays(model)
+    arrays = KINDS[header.learner].to_arrays(model)
     # safetensors reads an array's memory as it lies, whatever its strides; `ravel` makes it contiguous.
     tensors = {name: array.ravel() for name, array in arrays.items()}
     return safetensors.numpy.save(tensors, {_HEADER_KEY: json.dumps(dict(header), separators=(",", ":"))})
@@ -83,7 +83,7 @@ def is_native(data: bytes) -> bool:
 def load_model(data: bytes, max_features: int = MAX_FEATURES) -> tuple[Model, dict[str, Any]]:
     """The model in a file from anywhere, checked in full, and the metadata saved with it."""
     header = _read_header(data)
-    if header.learner not in _KINDS:
+    if header.learner not in KINDS:
         raise ModelFileError(f"The file holds a {header.learner!r} model, which this release cannot read. Upgrade it.")
     try:
         arrays = safetensors.numpy.load(data)
@@ -92,7 +92,7 @@ def load_model(data: bytes, max_features: int = MAX_FEATURES) -> tuple[Model, di
     check_width(header.n_features, max_features)
     params, _ = usable_params(header.params)
     require(params.booster == header.learner, "its parameters are those of another learner")
-    return _KINDS[header.learner].read(params, header.n_features, arrays), header.metadata
+    return KINDS[header.learner].read(params, header.n_features, arrays), header.metadata
 
 
 def _read_header(data: bytes) -> _Header:

@@ -36,7 +36,7 @@ class GpuLearner(TreeLearner):
         batches = {name: on_host.batches(part, name != "train") for name, part in self._parts.items()}
         self._device_margins = {name: Buffer.of(margins) for name, margins in self._margins.items()}
         for name, margins in self._device_margins.items():
-            add_margins(base.forest, on_device.chunks(batches[name]), margins)
+            add_margins(self._start.forest, on_device.chunks(batches[name]), margins)
 
         shape = objective.n_outputs, examples.features.shape[0], 2
         self._has_host_steps = updaters.change_trees or not has_device_gradients(objective)

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from engine.arrays import Float32s, Float64s, Int32s
 from engine.data.matrix import Examples, Matrix, RowSource, load
 from engine.errors import DivergedError, ParameterError
-from engine.learning import Scores
+from engine.learning import Scores, Snapshot
 from engine.linear.coord_descent import coord_descent
 from engine.linear.design import build_design, column_major, count_threads, count_work, deal_terms
 from engine.linear.kernels import BIAS, Rule, propose, start_round
@@ -45,7 +45,10 @@ class LinearLearner:
         validation: Examples | None,
         base: LinearModel | None,
         team: Team,
+        resumed: Snapshot | None = None,
     ) -> None:
+        if resumed:
+            base = cast(LinearModel, resumed.model)
         n_features = examples.features.shape[1]
         counts = np.zeros(n_features, np.int32) if examples.category_counts is None else examples.category_counts
         if base is None:
@@ -70,7 +73,7 @@ class LinearLearner:
         l1, l2 = params.reg_alpha * rows.total_weight, params.reg_lambda * rows.total_weight
         self._rule = Rule(float(params.eta), l1, l2, params.center)
         self._threads = count_threads(work, team)
-        self._has_converged = False
+        self._has_converged = bool(resumed and resumed.facts["has_converged"])
 
         self._kept = replace(base, params=params, means=means, deviations=deviations)
         self._now = self._state_of(self._kept)
@@ -109,6 +112,9 @@ class LinearLearner:
 
     def keep(self) -> None:
         self._kept = self._now.model
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self._now.model, {"has_converged": int(self._has_converged)})
 
     def model(self) -> LinearModel:
         return self._kept

@@ -1,13 +1,14 @@
 """Boosting trees, one round at a time."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
 from engine.arrays import Float32s
 from engine.data.matrix import Examples
 from engine.errors import DivergedError, ParameterError
-from engine.learning import Scores
+from engine.learning import Scores, Snapshot
 from engine.objectives.base import Metric, Objective
 from engine.params import TreeParams
 from engine.threads import Team
@@ -30,6 +31,7 @@ class TreeLearner:
         validation: Examples | None,
         base: TreeModel | None,
         team: Team,
+        resumed: Snapshot | None = None,
     ) -> None:
         n_features = examples.features.shape[1]
         _check_constraints(params, examples)
@@ -44,6 +46,9 @@ class TreeLearner:
             )
         self._params, self._objective, self._team = params, objective, team
         self._start = base.first_rounds(0) if params.process_type == "update" else base
+        self._pruned_before = 0
+        if resumed:
+            self._start, self._pruned_before = cast(TreeModel, resumed.model), resumed.facts.get("nodes_pruned", 0)
         self._parts = {"train": examples} | ({} if validation is None else {"validation": validation})
         self._rounds: list[Round] = []
         self._n_kept, self._from_disk = 0, False
@@ -97,18 +102,28 @@ class TreeLearner:
     def keep(self) -> None:
         self._n_kept = len(self._rounds)
 
-    def facts(self) -> dict[str, int]:
-        facts = {"from_disk": int(self._from_disk)}
-        if "prune" in self._params.updater:
-            facts["nodes_pruned"] = sum(done.nodes_pruned for done in self._rounds[: self._n_kept])
-        return facts
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self._model_of(self._rounds), self._facts_of(self._rounds))
 
     def model(self) -> TreeModel:
-        start, kept = self._start, self._rounds[: self._n_kept]
-        forest = join_forests([start.forest, *(done.forest for done in kept)])
-        if not (np.isfinite(forest.values).all() and np.isfinite(forest.weights).all()):
+        model = self._model_of(self._rounds[: self._n_kept])
+        if not (np.isfinite(model.forest.values).all() and np.isfinite(model.forest.weights).all()):
             raise DivergedError("A leaf value is not finite. Lower `eta`, raise `lambda`, or set `max_delta_step`.")
-        new_starts = start.forest.n_trees + np.cumsum([done.n_trees for done in kept], dtype=np.int64)
+        return model
+
+    def facts(self) -> dict[str, int]:
+        return self._facts_of(self._rounds[: self._n_kept])
+
+    def _facts_of(self, rounds: list[Round]) -> dict[str, int]:
+        facts = {"from_disk": int(self._from_disk)}
+        if "prune" in self._params.updater:
+            facts["nodes_pruned"] = self._pruned_before + int(sum(done.nodes_pruned for done in rounds))
+        return facts
+
+    def _model_of(self, rounds: list[Round]) -> TreeModel:
+        start = self._start
+        forest = join_forests([start.forest, *(done.forest for done in rounds)])
+        new_starts = start.forest.n_trees + np.cumsum([done.n_trees for done in rounds], dtype=np.int64)
         round_starts = np.concatenate([start.round_starts, new_starts])
         return TreeModel(self._params, start.n_features, start.intercepts, forest, round_starts)
 
