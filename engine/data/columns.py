@@ -30,8 +30,8 @@ def by_column(matrix: Matrix) -> Columns:
         lengths = np.bincount(matrix.features, minlength=n_features)
         starts = lengths.cumsum() - lengths
         values, rows = np.empty(len(matrix.values), np.float32), np.empty(len(matrix.values), np.uint32)
-        row_starts, features, entries = map(_read_only, (matrix.row_starts, matrix.features, matrix.values))
-        _transpose(row_starts, features, entries, starts.copy(), values, rows)
+        row_starts, features = _read_only(matrix.row_starts), _read_only(matrix.features)
+        _transpose(row_starts, features, _read_only(matrix.values), starts.copy(), values, rows)
         return Columns(_read_only(values), starts, lengths, 1, rows, n_rows, True)
     gap, step = (n_rows, 1) if matrix.flags.f_contiguous else (1, n_features)
     values = _read_only(matrix.ravel("A"))

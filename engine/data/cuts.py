@@ -141,7 +141,8 @@ def _sort_runs(values: Float32s, lengths: Int64s) -> Float32s:
     """Sort each run on its own, in one pass over integer keys: sparse data has too many runs for a loop."""
     bits = values.view(np.int32).astype(np.int64)
     keys = (np.repeat(np.arange(len(lengths)), lengths) << 32) + np.where(bits < 0, -(bits & 0x7FFFFFFF), bits)
-    return values.take(keys.argsort())
+    order: Int64s = keys.argsort()
+    return values[order]
 
 
 @kernel

@@ -35,7 +35,7 @@ class SpillFile:
         if isinstance(arrays, tuple):
             kind: Any = type(arrays)
             fields = [self.put(field) for field in arrays]
-            return lambda: kind(*(field() for field in fields))  # type: ignore[no-any-return]
+            return lambda: kind(*(field() for field in fields))
         if not isinstance(arrays, np.ndarray) or not arrays.size:
             return lambda: arrays
         place = self._write(arrays)

@@ -85,8 +85,8 @@ def _check_layout(forest: Forest) -> None:
         "category_starts": n_nodes + 1,
         "categories": n_categories,
     }
-    for name, array, empty in zip(Forest._fields, forest, EMPTY_FOREST, strict=True):
-        check_vector(name, array, empty.dtype, lengths.get(name, n_nodes))
+    for name, array in forest._asdict().items():
+        check_vector(name, array, getattr(EMPTY_FOREST, name).dtype, lengths.get(name, n_nodes))
     require(max(n_nodes, n_categories) < 2**29, "it has too many nodes or categories")
     _check_offsets("tree_starts", forest.tree_starts, n_nodes, least_step=1)
     _check_offsets("category_starts", forest.category_starts, n_categories, least_step=0)

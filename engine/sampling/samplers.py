@@ -6,7 +6,7 @@ import numpy as np
 
 from engine.arrays import Float32s
 from engine.hashing import uniform
-from engine.jit import index, kernel
+from engine.jit import as_int64, index, kernel
 from engine.params import TreeParams
 from engine.sampling.rule import CERTAIN, Tally, find_threshold, keep_chance, row_factor, row_score, whole_chance
 from engine.threads import Team
@@ -71,7 +71,7 @@ def _tally(scores: Float32s, threshold: np.float32) -> tuple[int, int]:
     for row in range(len(scores)):
         chance = np.int32(whole_chance(scores[row], threshold))
         certain += chance == CERTAIN
-        chances += chance
+        chances += as_int64(chance)
     return certain, chances
 
 
