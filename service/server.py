@@ -11,6 +11,7 @@ from starlette.types import ASGIApp
 
 from service.admission import Admission
 from service.app import create_app
+from service.connection import Connection
 from service.gate import Gate
 from service.inference.shortcut import PredictShortcut
 from service.monitoring.logs import configure_logs, log
@@ -40,6 +41,7 @@ class _Server(uvicorn.Server):
             host=settings.host,
             port=settings.port,
             lifespan="on",
+            http=Connection,
             ws="none",
             log_config=None,
             access_log=False,

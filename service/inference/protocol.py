@@ -14,8 +14,8 @@ from service.errors import InvalidInputError
 from service.inference.answers import Answers, dump_json, for_json
 from service.inference.replies import Reply, score
 from service.inference.schemas import Output, Scoring
-from service.inference.tensor_encoding import encode_tensors
-from service.inference.tensors import as_bytes, datatype_of, read_tensors
+from service.inference.tensor_encoding import Inputs
+from service.inference.tensors import as_bytes, datatype_of
 from service.models.bundle import Bundle
 from service.problems import validated
 from service.tables.errors import quote, quote_some
@@ -44,14 +44,12 @@ class InferRequest:
         if self._id is not None and type(self._id) is not str:
             raise InvalidInputError(f"`id` is {quote(self._id)}. Make it a string.")
         parameters = _parameters(document)
-        options = {name: parameters[name] for name in _OPTIONS if name in parameters}
+        options = parameters and {name: parameters[name] for name in _OPTIONS if name in parameters}
         self._scoring = validated(Scoring, options) if options else _DEFAULT_SCORING
         self._all_binary = parameters.get("binary_data_output") is True
-        self._outputs = self._asked_for(document.get("outputs") or [])
-        self._tensors = read_tensors(
-            inputs.members() if isinstance(inputs, LongArray) else inputs, memoryview(body)[end:]
-        )
-        self.n_rows = self._tensors[0].shape[0]
+        self._outputs = self._asked_for(outputs) if (outputs := document.get("outputs")) else {}
+        self._inputs = Inputs(inputs, memoryview(body)[end:])
+        self.n_rows = self._inputs.n_rows
         self.output: Output = self._scoring.output
 
     def _asked_for(self, outputs: Any) -> dict[str, bool]:
@@ -67,7 +65,7 @@ class InferRequest:
         return asked
 
     def reply(self, reference: str, bundle: Bundle, max_values: int, team: Team = SOLO) -> Reply:
-        inputs, warnings = encode_tensors(bundle.layout.inputs, self._tensors, self._scoring.absent == "missing")
+        inputs, warnings = self._inputs.encode(bundle.layout.inputs, self._scoring.absent == "missing")
         offered = output_tensors(score(reference, bundle, inputs, self.output, max_values, team))
         outputs, blocks = [], []
         for name, in_binary in (self._outputs or dict.fromkeys(offered, self._all_binary)).items():

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from engine.arrays import Float32s
-from service.inference.tensors import Tensor, as_arrow
+from service.inference.tensors import Tensor, as_arrow, read_one_row, read_tensors
 from service.tables.encode import Encoded, Encoder
 from service.tables.errors import ColumnError, by_row, quote, quote_some
+from service.tables.long_json import LongArray
 from service.tables.rows import encode_plain_rows
 from service.tables.schema import Feature, FeatureSchema
 
@@ -17,7 +18,26 @@ _FEW_ROWS = 32  # up to here, Python objects cost less than setting up arrays
 _COULD_BE_NUMBER = re.compile(r"[-+.,]*\d|(true|false)$", re.IGNORECASE)
 
 
-def encode_tensors(schema: FeatureSchema, tensors: list[Tensor], absent_is_missing: bool) -> Encoded:
+class Inputs:
+    """A request's `inputs`, and the binary data that follows its JSON."""
+
+    def __init__(self, described: list[Any] | LongArray, binary: memoryview) -> None:
+        self._described, self._binary = described, binary
+        self._row = read_one_row(described, binary) if type(described) is list and len(described) > 1 else None
+        self._tensors = [] if self._row else self._read()
+        self.n_rows = 1 if self._row else self._tensors[0].shape[0]
+
+    def encode(self, schema: FeatureSchema, absent_is_missing: bool) -> Encoded:
+        if self._row and (plain := encode_plain_rows(schema, [self._row])) is not None:
+            return plain, []
+        return _encode(schema, self._tensors or self._read(), absent_is_missing)
+
+    def _read(self) -> list[Tensor]:
+        described = self._described
+        return read_tensors(described.members() if isinstance(described, LongArray) else described, self._binary)
+
+
+def _encode(schema: FeatureSchema, tensors: list[Tensor], absent_is_missing: bool) -> Encoded:
     first, width = tensors[0], schema.n_features
     n_rows = first.shape[0]
     holds_all = len(tensors) == 1 and len(first.shape) == 2 and (first.shape[1] != 1 or width == 1)

@@ -16,6 +16,7 @@ from service.tables.long_json import LongArray
 
 _LENGTH = struct.Struct("<I")
 _STRINGS_PER_PIECE = 1 << 15
+_ONE_CELL = [1], [1, 1]
 
 
 class _Datatype(NamedTuple):
@@ -36,6 +37,7 @@ DATATYPES = {
     "BYTES": _datatype("", pa.string(), str),
 }
 _OF_ARRAY = {np.dtype(datatype.code): name for name, datatype in DATATYPES.items() if datatype.code}
+_ELEMENTS = {datatype.code: struct.Struct(f"<{datatype.code}") for datatype in DATATYPES.values()}
 
 
 class Tensor(NamedTuple):
@@ -43,6 +45,32 @@ class Tensor(NamedTuple):
     datatype: str
     shape: list[int]
     values: Any  # flat, row by row: a list, or an array of numpy or Arrow
+
+
+def read_one_row(described: Iterable[Any], binary: memoryview) -> dict[str, Any] | None:
+    """Tensors of one value each, by name, in a fraction of the time. None leaves all else to `read_tensors`."""
+    row, taken = {}, 0
+    try:
+        for fields in described:
+            name, (code, in_json, _) = fields["name"], DATATYPES[fields["datatype"]]
+            if fields["shape"] not in _ONE_CELL or name in row or type(name) is not str:
+                return None
+            if "parameters" not in fields or "binary_data_size" not in fields["parameters"]:
+                [value] = data = fields["data"]
+                if type(data) is not list or type(value) not in in_json:
+                    return None
+                if code and value is not None:
+                    _ELEMENTS[code].pack(value)
+            else:
+                size = fields["parameters"]["binary_data_size"]
+                cell = binary[taken : (taken := taken + size)]
+                [value] = _ELEMENTS[code].unpack(cell) if code else next(_strings(cell))
+                if "data" in fields or size <= 0 or (code == "?" and cell[0] > 1):
+                    return None
+            row[name] = value
+    except (KeyError, TypeError, ValueError, OverflowError, struct.error, _UnfitError):
+        return None
+    return row if taken == len(binary) else None
 
 
 def read_tensors(described: Iterable[Any], binary: memoryview) -> list[Tensor]:
