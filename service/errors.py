@@ -41,6 +41,10 @@ class NotFoundError(ServiceError):
     title = "Not found"
 
 
+class MissingFileError(NotFoundError, FileNotFoundError):
+    """A record names a file that is not in the store."""
+
+
 class ConflictError(ServiceError):
     status = 409
     code = "conflict"
@@ -67,6 +71,12 @@ class NotReadyError(ServiceError):
     status = 503
     code = "not_ready"
     title = "Not ready"
+
+
+class StoreUnavailableError(ServiceError):
+    status = 503
+    code = "store_unavailable"
+    title = "Store unavailable"
 
 
 class OverloadedError(ServiceError):

@@ -8,9 +8,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
-from obstore.store import LocalStore, from_url
+from obstore.store import LocalStore
 
-from service.errors import NotFoundError
+from service.bucket import Copies, download, open_bucket, reaching, upload
+from service.errors import NotFoundError, StoreUnavailableError
+from service.monitoring.logs import log
 from service.settings import Settings
 from service.tables.mapped import MappedTable
 
@@ -24,14 +26,18 @@ class FileStore:
 
     def __init__(self, settings: Settings, scratch: Path) -> None:
         url = settings.storage_url
-        self._store = from_url(url) if url else LocalStore(settings.data_dir / "files", mkdir=True)
+        self._store = open_bucket(url) if url else LocalStore(settings.data_dir / "files", mkdir=True)
         self._folder = self._store.prefix if isinstance(self._store, LocalStore) else None
+        capacity = settings.file_cache_mb << 20
+        self._copies = None if self._folder else Copies(self._store, settings.data_dir / "copies", capacity)
         self.scratch = scratch
 
     def put(self, key: str, content: Path | bytes) -> None:
         """Store a file whole or not at all. On return it would survive a power cut."""
         if not (isinstance(content, Path) and self._link(key, content)):
-            self._store.put(key, content)
+            upload(self._store, key, content)
+        if self._copies and isinstance(content, Path):
+            self._copies.keep(key, content)
         if self._folder:
             for path in self._folder / key, (self._folder / key).parent, self._folder:
                 _flush(path)
@@ -46,18 +52,19 @@ class FileStore:
         return False
 
     def read(self, key: str) -> bytes:
-        return bytes(self._store.get(key).bytes())
+        return b"".join(download(self._store, key))
 
     @contextmanager
     def local(self, key: str) -> Iterator[Path]:
         """A path to read the file at: its own if it is local, or else that of a copy."""
-        if self._folder:
+        if self._copies:
+            with self.scratch_file() as path:
+                self._copies.fetch(key, path)
+                yield path
+        elif self._folder:
+            with reaching(key):
+                (self._folder / key).stat()
             yield self._folder / key
-            return
-        with self.scratch_file() as path:
-            with path.open("wb") as copy:
-                copy.writelines(self._store.get(key))
-            yield path
 
     def table(self, dataset_id: str, on_read: Callable[[], None] = lambda: None) -> MappedTable:
         try:
@@ -67,8 +74,14 @@ class FileStore:
             raise NotFoundError(f"The file of {dataset_id} has been deleted. Upload it again.") from None
 
     def delete(self, key: str) -> None:
-        with suppress(FileNotFoundError):
-            self._store.delete(key)
+        """Its record has gone already, so a store that is out of reach only leaves an orphan."""
+        if self._copies:
+            self._copies.drop(key)
+        try:
+            with reaching(), suppress(FileNotFoundError):
+                self._store.delete(key)
+        except StoreUnavailableError:
+            log.warning("%s is left behind, as the file store cannot be used", key)
 
     @contextmanager
     def scratch_file(self) -> Iterator[Path]:

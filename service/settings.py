@@ -4,7 +4,7 @@ import re
 from ipaddress import ip_address
 from pathlib import Path
 
-from pydantic import Field, PositiveInt, SecretStr, ValidationInfo, field_validator
+from pydantic import DirectoryPath, Field, PositiveInt, SecretStr, ValidationInfo, field_validator
 from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -32,6 +32,8 @@ class Settings(BaseSettings, Limits):
     data_dir: Path = Field(Path("boostyard-data"), description="Holds the database, the files and scratch space.")
     database_url: str | None = Field(None, description="A SQLAlchemy URL. Unset means SQLite in the data folder.")
     storage_url: str | None = Field(None, description="A file:// or s3:// URL. Unset means the data folder.")
+    file_cache_mb: PositiveInt = Field(10_240, description="Disk space for copies of files in an object store.")
+    prebuilt_kernels: DirectoryPath | None = Field(None, description="Compiled kernels to start the cache with.")
     workers: int = Field(1, ge=0, description="Worker processes, and so jobs that run at once.")
     threads: PositiveInt = Field(default_factory=usable_cpus, description="Threads, which the workers share equally.")
     memory_limit_mb: PositiveInt | None = Field(
@@ -46,6 +48,13 @@ class Settings(BaseSettings, Limits):
     max_open_requests: PositiveInt = Field(1024, description="Requests that one API process holds at a time.")
     max_queued_jobs: PositiveInt = Field(1000, description="Jobs that may wait for a worker.")
     access_log: bool = Field(False, description="Log every request, and not only changes and failures.")
+
+    @field_validator("database_url")
+    @classmethod
+    def _check_database(cls, url: str | None) -> str | None:
+        if url and not re.match(r"sqlite:///|postgresql(\+psycopg)?://", url):
+            raise PydanticCustomError("url", "It must start with postgresql:// or sqlite:///")
+        return url
 
     @field_validator("api_key", "predict_key")
     @classmethod

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Engine, Row, Update, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Engine, Row, Update, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
-from service.database import new_id
+from service.database import new_id, shared_clock
 from service.datasets.store import DatasetStore
 from service.errors import ConflictError, NotFoundError, QueueFullError
 from service.jobs.attempt import Attempt
@@ -108,7 +108,7 @@ class JobQueue:
 
     def expired(self) -> list[Attempt]:
         """Attempts whose holders have gone silent."""
-        silent = select(jobs).where(jobs.c.status == "running", jobs.c.lease_ends < time.time())
+        silent = select(jobs).where(jobs.c.status == "running", jobs.c.lease_ends < shared_clock(self._database))
         with self._database.connect() as connection:
             rows = connection.execute(silent).all()
         return [self._as_attempt(row) for row in rows]
@@ -179,8 +179,8 @@ class JobQueue:
         for listener in self.listeners:
             listener(job_id, status)
 
-    def _lease_end(self) -> float:
-        return time.time() + self._settings.lease_seconds
+    def _lease_end(self) -> float | ColumnElement[float]:
+        return shared_clock(self._database) + self._settings.lease_seconds
 
 
 def _held_by(attempt: Attempt) -> Update:

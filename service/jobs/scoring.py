@@ -55,9 +55,10 @@ def score_dataset(
 
 def stream_result(files: FileStore, key: str, media_type: str) -> Iterator[bytes]:
     """A result in one of the table formats, with one batch in memory at a time."""
-    with files.local(key) as path:
-        batches = iter_batches(path)
-        yield from _as_csv(batches) if media_type == CSV else _as_binary(batches, media_type)
+    with files.local(key) as path:  # opened now, while a failure can still be the reply
+        rest = iter_batches(path)
+        batches = chain([next(rest)], rest)
+    return _as_csv(batches) if media_type == CSV else _as_binary(batches, media_type)
 
 
 def _as_csv(batches: Iterator[pa.RecordBatch]) -> Iterator[bytes]:

@@ -127,12 +127,12 @@ def _refuse_if_needed(connection: Connection, text: str, doomed: ColumnElement[b
 
 
 def _as_version(connection: Connection, row: Row[Any]) -> ModelVersion:
-    pointing = connection.scalars(select(aliases.c.alias).where(aliases.c.file == row.file).order_by(aliases.c.alias))
+    pointing = connection.scalars(select(aliases.c.alias).where(aliases.c.file == row.file))
     return ModelVersion(
         model=f"{row.name}@{row.version}",
         name=row.name,
         version=row.version,
-        aliases=list(pointing),
+        aliases=sorted(pointing),  # the database's order would depend on its locale
         created_at=row.created_at,
         file=row.file,
         **row.summary,

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from service.cli import _choose_kernel_cache, app
+from service.cli import app
+from service.kernel_cache import prepare_kernel_cache
 from service.cpus import usable_cpus
 from service.settings import Settings
 
@@ -37,7 +38,7 @@ def test_a_bad_setting_is_named():
 def test_kernels_go_into_the_data_folder_if_the_cache_cannot_be_written(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("BOOSTYARD_CACHE_DIR", str(tmp_path / "file" / "cache"))
-    _choose_kernel_cache(tmp_path)
+    prepare_kernel_cache(Settings(data_dir=tmp_path))
     assert os.environ["BOOSTYARD_CACHE_DIR"] == str(tmp_path / "kernels")
 
 
