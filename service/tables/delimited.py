@@ -27,7 +27,7 @@ _DELIMITERS = ",;\t|"
 _QUOTE, _SPACE, _TAB, _FEED, _RETURN = b'" \t\n\r'
 _LINE_END = re.compile(rb"\r\n?|\n")
 _HEAD_BYTES = 1 << 16
-_COLUMNS_PER_BLOCK = 1500  # wider files get larger blocks, since each column of a block has a fixed cost
+_COLUMNS_PER_BLOCK = 800  # wider files get larger blocks, since each column of a block has a fixed cost
 _STRIDE = 64
 
 csv.field_size_limit(2**31 - 1)  # the limit on a line's length does this job
@@ -54,7 +54,7 @@ class DelimitedTable:
     def parts(self) -> Iterator[Callable[[], TextBlock]]:
         if self._first_line is None:
             return
-        size = sources.BLOCK_BYTES * min(4, 1 + len(self.names) // _COLUMNS_PER_BLOCK)
+        size = sources.BLOCK_BYTES * min(8, 1 + len(self.names) // _COLUMNS_PER_BLOCK)
         footer = self._source.understood.skipped_footer = self._source.options.skip_footer or 0
         held: Block | None = None
         for block in self._source.blocks(size, self._cut):

@@ -24,7 +24,7 @@ from service.tables.summary import Understood
 
 Result = TypeVar("Result")
 
-BLOCK_BYTES = 4 * MIB
+BLOCK_BYTES = 2 * MIB
 _FEED, _RETURN = b"\n\r"
 _FREE_EXPANSION = 64 * MIB
 _MAX_THREADS = 4  # each holds a block, so more would cost memory
