@@ -16,10 +16,13 @@ except ParameterError as refusal:
     WHY_NOT = str(refusal)
 
 
+def pytest_configure():
+    if WHY_NOT and os.environ.get("BOOSTYARD_REQUIRE_GPU"):
+        raise pytest.UsageError(WHY_NOT)
+
+
 class Skipped(pytest.File):
     def collect(self):
-        if os.environ.get("BOOSTYARD_REQUIRE_GPU"):
-            pytest.exit(WHY_NOT, returncode=1)
         pytest.skip(WHY_NOT)
 
 
