@@ -156,7 +156,7 @@ class Encoder:
         if self.options.decimal:
             return
         for feature, cells in numerals:
-            mark = feature.decimal or "."
+            mark: str = feature.decimal or "."
             self._marks_seen[mark] |= cells.seen
             if cells.seen & _DOUBTFUL and mark not in self._doubtful:
                 self._doubtful[mark] = cells.describe_first(_DOUBTFUL)

@@ -38,7 +38,7 @@ _AHEAD = 16
 _MONEY = DOLLAR | EURO | POUND | YEN
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(309)])
 _SIGNS = np.array([1.0, -1.0])
-_DIGIT_BITS = np.repeat(np.uint8([0, 15]), WINDOW)  # a window from N on keeps the last N digits of another
+_DIGIT_BITS = np.array([0, 15], np.uint8).repeat(WINDOW)  # the window from N on keeps the last N digits of another
 _ZERO, _DOT, _COMMA, _APOSTROPHE, _BLANK, _DASH, _PLUS_SIGN, _LOWER_E, _COLON = b"0.,' -+e:"
 # Symbols by their UTF-8 bytes, read as one big-endian number.
 _SYMBOLS = np.array(

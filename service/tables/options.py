@@ -114,7 +114,7 @@ _BY_SUFFIX: dict[str, Format] = {
     ".ffm": "libffm",
 }
 _JSON = re.compile(rb"(\xef\xbb\xbf)?\s*(\{|\[\s*[^\sA-Za-z_])")  # but not the header [id],[name]
-_JSON_LINES = re.compile(rb"(\xef\xbb\xbf)?\s*\{.*\}[ \t\r]*\n\s*\{")
+_JSON_LINES = re.compile(rb"(\xef\xbb\xbf)?\s*\{.*\}[ \t]*[\r\n]\s*\{")
 
 
 def choose_format(options: ReadOptions, content_type: str | None, file_name: str | None, first_bytes: bytes) -> Format:

@@ -13,7 +13,7 @@ WINDOW = 32
 
 _SLOTS = 1 << 12
 _MIX = 0x5851F42D4C957F2D
-_KEPT_BITS = np.repeat(np.uint8([255, 0]), WINDOW)  # a window that ends N short keeps the first N bytes of another
+_KEPT_BITS = np.array([255, 0], np.uint8).repeat(WINDOW)  # the window from WINDOW - N on keeps N bytes of another
 _LENGTHS = np.pad(np.arange(WINDOW, dtype=np.uint8)[:, None], ((0, 0), (WINDOW - 1, 0))).ravel()  # window N ends in N
 
 
