@@ -96,6 +96,18 @@ def test_every_kind_of_feature_and_class(api, triton, labels):
     assert json.dumps(result.as_numpy("predictions").tolist()) == json.dumps(expected["predictions"])
 
 
+@pytest.mark.parametrize("booster", ["gbtree", "gblinear", "ffm"])
+def test_every_learner_takes_the_inputs_that_its_metadata_lists(api, triton, dataset, frame, booster):
+    sparse = api.upload("".join(f"{row % 2} 0:{row % 2} 2:{row % 5}\n" for row in range(40)), format="libsvm")
+    for data, label, rows in (dataset, "y", frame[:1].drop(columns="y")), (sparse, None, None):
+        model = api.train(data, label=label, params={"booster": booster})["model"]
+        inputs = [tensor("input", floats([[1, np.nan, 0]]))] if rows is None else columns(rows)
+        assert {each["name"] for each in triton.get_model_metadata(model)["inputs"]} == {i.name() for i in inputs}
+        expected = api.predict(model, [[1, None, 0]] if rows is None else rows, output="margin")["predictions"]
+        result = triton.infer(model, inputs, parameters={"output": "margin"})
+        assert_array_equal(result.as_numpy("predictions"), floats(expected))
+
+
 def test_versions_aliases_and_parameters(api, triton, dataset, frame):
     name = new_name()
     for _ in range(2):
