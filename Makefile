@@ -4,13 +4,30 @@ BIN := .venv/bin
 GPU_PYTHON := $(if $(filter command,$(origin PYTHON)),$(PYTHON),.venv-gpu/bin/python)
 GPU_ENVIRONMENT := $(if $(filter command,$(origin PYTHON)),,.venv-gpu/installed)
 
-.PHONY: run test lint bench openapi test-gpu-simulated test-gpu bench-gpu
+.PHONY: run test test-stores test-image lint lint-docker bench openapi test-gpu-simulated test-gpu bench-gpu
 
 run: .venv/installed
 	$(BIN)/boostyard serve $(ARGS)
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q $(ARGS)
+
+# With PostgreSQL and S3-compatible storage, whose tests `make test` skips.
+test-stores: .venv/installed-dev .tools/installed
+	tests/with-servers $(BIN)/pytest -q tests/service/stores tests/service/test_queue.py $(ARGS)
+
+# Needs buildah. BASE is another base image, or a folder that holds its files.
+test-image: .venv/installed-dev
+	BASE=$(BASE) $(BIN)/pytest -q tests/check_image.py $(ARGS)
+
+lint-docker: export BOOSTYARD_API_KEY = unused
+lint-docker: export POSTGRES_PASSWORD = unused
+lint-docker: export S3_SECRET_KEY = unused
+lint-docker: .venv/installed-dev .tools/installed
+	$(BIN)/hadolint docker/Dockerfile
+	.tools/bin/docker-compose -f docker/compose.yaml config -q
+	.tools/bin/docker-compose -f docker/compose.yaml -f docker/compose.cuda.yaml config -q
+	.tools/bin/docker-compose -f docker/compose.cluster.yaml config -q
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -37,6 +54,10 @@ bench-gpu: $(GPU_ENVIRONMENT)
 .venv-gpu/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-gpu
 	.venv-gpu/bin/pip install -q -c constraints.txt -e '.[gpu]' pytest hypothesis
+	touch $@
+
+.tools/installed:
+	micromamba create -q -y -p $(CURDIR)/.tools --override-channels -c conda-forge seaweedfs=4.18 docker-compose
 	touch $@
 
 $(BIN)/pip:

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.service.backends import new_postgres
 from tests.service.harness import Server
 
 
@@ -10,6 +11,16 @@ def api(tmp_path_factory):
     """One server for every test that does not harm it."""
     with Server(tmp_path_factory.mktemp("api"), max_reply_values=200_000, max_upload_bytes=20_000_000) as server:
         yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    """Of an empty database."""
+    if request.param == "sqlite":
+        yield f"sqlite:///{tmp_path}/test.db"
+    else:
+        with new_postgres() as url:
+            yield url
 
 
 @pytest.fixture(scope="session")

@@ -19,8 +19,8 @@ SUMMARY = ModelSummary(classes=None, params={}, rounds=1, metrics={})
 
 
 @pytest.fixture
-def database(tmp_path):
-    database = open_database(f"sqlite:///{tmp_path}/test.db")
+def database(database_url):
+    database = open_database(database_url)
     yield database
     database.dispose()
 
