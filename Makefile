@@ -4,7 +4,7 @@ BIN := .venv/bin
 GPU_PYTHON := $(if $(filter command,$(origin PYTHON)),$(PYTHON),.venv-gpu/bin/python)
 GPU_ENVIRONMENT := $(if $(filter command,$(origin PYTHON)),,.venv-gpu/installed)
 
-.PHONY: run test test-stores test-image lint lint-docker bench openapi test-gpu-simulated test-gpu bench-gpu
+.PHONY: run test test-crashes soak test-stores test-image lint lint-docker bench openapi test-gpu-simulated test-gpu bench-gpu
 
 run: .venv/installed
 	$(BIN)/boostyard serve $(ARGS)
@@ -28,6 +28,12 @@ lint-docker: .venv/installed-dev .tools/installed
 	.tools/bin/docker-compose -f docker/compose.yaml config -q
 	.tools/bin/docker-compose -f docker/compose.yaml -f docker/compose.cuda.yaml config -q
 	.tools/bin/docker-compose -f docker/compose.cluster.yaml config -q
+
+test-crashes: .venv/installed-dev
+	TEST_KILLS=60 $(BIN)/pytest -q -s tests/service/durability/test_crashes.py $(ARGS)
+
+soak: .venv/installed-dev
+	$(BIN)/python -m tests.soak $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -94,8 +94,7 @@ def _prepare(settings: "Settings") -> None:
     except OSError as failure:
         raise typer.BadParameter(f"It cannot be written to: {failure}.", param_hint="--data-dir") from None
     try:
-        if settings.database_url:
-            open_database(settings.database_url).dispose()
+        open_database(settings.database).dispose()
         if settings.storage_url:
             check_bucket(settings.storage_url)
     except StoreUnavailableError as failure:

@@ -6,18 +6,25 @@ Both are used as "read committed": a write that depends on a read repeats the co
 import secrets
 import sqlite3
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import orjson
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from sqlalchemy import ColumnElement, Connection, Engine, Table, create_engine, event
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.engine import ExceptionContext
 
+from service.errors import StoreUnavailableError
 from service.postgres import NOW, connect_postgres
+from service.problems import is_disk_full
 
 _SQLITE_PRAGMAS = "busy_timeout=30000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"
+_RESERVE_BYTES = 2 << 20
 _MIGRATION_LOCKS = {"sqlite": "BEGIN IMMEDIATE", "postgresql": "SELECT pg_advisory_xact_lock(8000)"}
 
 
@@ -31,8 +38,35 @@ def open_database(url: str) -> Engine:
         connection.exec_driver_sql(_MIGRATION_LOCKS[database.dialect.name])
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+        _refuse_newer(connection, config)
         command.upgrade(config, "head")
+    if database.dialect.name == "sqlite":
+        _keep_reserve(database)
     return database
+
+
+def _refuse_newer(connection: Connection, config: Config) -> None:
+    """The latest migration's number is the format version of the whole store, files included."""
+    found = MigrationContext.configure(connection).get_current_revision()
+    known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
+    if found and found not in known:
+        raise StoreUnavailableError(
+            f"The store has format version {found}, and this release reads versions up to {known[0]}. "
+            "Nothing was changed. Open it with the release that wrote it, or a later one."
+        )
+
+
+def _keep_reserve(database: Engine) -> None:
+    """Space that is handed to SQLite when the disk fills: even deleting a dataset takes a write."""
+    reserve = Path(f"{database.url.database}-reserve")
+    with suppress(OSError):
+        if not reserve.exists():
+            reserve.write_bytes(bytes(_RESERVE_BYTES))
+
+    @event.listens_for(database, "handle_error")
+    def release(context: ExceptionContext) -> None:
+        if is_disk_full(context.original_exception):
+            reserve.unlink(missing_ok=True)
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _record: Any) -> None:

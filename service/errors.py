@@ -17,6 +17,10 @@ class InvalidInputError(ServiceError):
     title = "Invalid input"
 
 
+class KeyReusedError(InvalidInputError):
+    code = "idempotency_key_reused"
+
+
 class UnauthorizedError(ServiceError):
     status = 401
     code = "unauthorized"

@@ -11,8 +11,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 from obstore.store import LocalStore
 
 from service.bucket import Copies, download, open_bucket, reaching, upload
-from service.errors import NotFoundError, StoreUnavailableError
-from service.monitoring.logs import log
+from service.errors import NotFoundError
 from service.settings import Settings
 from service.tables.mapped import MappedTable
 
@@ -30,26 +29,18 @@ class FileStore:
         self._folder = self._store.prefix if isinstance(self._store, LocalStore) else None
         capacity = settings.file_cache_mb << 20
         self._copies = None if self._folder else Copies(self._store, settings.data_dir / "copies", capacity)
-        self.scratch = scratch
+        self.scratch, self.holder = scratch, scratch.name  # the name stands for this process in the database
 
     def put(self, key: str, content: Path | bytes) -> None:
-        """Store a file whole or not at all. On return it would survive a power cut."""
-        if not (isinstance(content, Path) and self._link(key, content)):
-            upload(self._store, key, content)
+        """Store a file under a new key, which no record may name yet. On return it would survive a power cut."""
+        if self._folder:
+            _write(self._folder / key, content)
+            for path in Path(key), *Path(key).parents:
+                _flush(self._folder / path)
+            return
+        upload(self._store, key, content)
         if self._copies and isinstance(content, Path):
             self._copies.keep(key, content)
-        if self._folder:
-            for path in self._folder / key, (self._folder / key).parent, self._folder:
-                _flush(path)
-
-    def _link(self, key: str, file: Path) -> bool:
-        """Spare a copy, where the store is on the file's own disk."""
-        if self._folder:
-            with suppress(OSError):
-                (self._folder / key).parent.mkdir(parents=True, exist_ok=True)
-                (self._folder / key).hardlink_to(file)
-                return True
-        return False
 
     def read(self, key: str) -> bytes:
         return b"".join(download(self._store, key))
@@ -74,14 +65,17 @@ class FileStore:
             raise NotFoundError(f"The file of {dataset_id} has been deleted. Upload it again.") from None
 
     def delete(self, key: str) -> None:
-        """Its record has gone already, so a store that is out of reach only leaves an orphan."""
+        """A key that ends with a slash stands for all the files under it."""
         if self._copies:
             self._copies.drop(key)
-        try:
-            with reaching(), suppress(FileNotFoundError):
+        with reaching(), suppress(FileNotFoundError):
+            if not key.endswith("/"):
                 self._store.delete(key)
-        except StoreUnavailableError:
-            log.warning("%s is left behind, as the file store cannot be used", key)
+            elif self._folder:
+                shutil.rmtree(self._folder / key)
+            else:
+                for found in self._store.list(key).collect():
+                    self.delete(found["path"])
 
     @contextmanager
     def scratch_file(self) -> Iterator[Path]:
@@ -91,7 +85,7 @@ class FileStore:
 
 
 @contextmanager
-def scratch_folder(data_dir: Path) -> Iterator[Path]:
+def scratch_folder(data_dir: Path, on_dead: Callable[[str], None] = lambda _holder: None) -> Iterator[Path]:
     """A folder locked for as long as this process lives. Those that killed processes left unlocked are removed."""
     parent = data_dir / "scratch"
     parent.mkdir(exist_ok=True)
@@ -100,6 +94,7 @@ def scratch_folder(data_dir: Path) -> Iterator[Path]:
         for other in parent.iterdir():
             with suppress(BlockingIOError, FileNotFoundError), _opened(other) as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                on_dead(other.name)
                 shutil.rmtree(other)
         folder = Path(mkdtemp(dir=parent))
         with _opened(folder) as lock:
@@ -109,6 +104,20 @@ def scratch_folder(data_dir: Path) -> Iterator[Path]:
                 yield folder
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
+
+
+def _write(path: Path, content: Path | bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        if isinstance(content, bytes):
+            path.write_bytes(content)
+            return None
+        with suppress(OSError):  # spares a copy, where the store is on the file's own disk
+            return path.hardlink_to(content)
+        shutil.copyfile(content, path)
+    except OSError:
+        path.unlink(missing_ok=True)  # on a full disk, the database needs the room back
+        raise
 
 
 @contextmanager

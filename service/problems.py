@@ -1,6 +1,7 @@
 """Every failure, as an RFC 9457 problem document."""
 
 import reprlib
+import sqlite3
 from collections.abc import Mapping, Sequence
 from errno import EDQUOT, ENOSPC
 from typing import Any, Self, TypeVar
@@ -26,6 +27,9 @@ class Problem(BaseModel):
     @classmethod
     def of(cls, failure: Exception) -> Self:
         """A failure that nobody foresaw is logged, and its text is kept from the client."""
+        if is_disk_full(failure):
+            detail = "The server's disk is full. Delete datasets or models, or give it more space."
+            return cls(title="Disk full", status=507, code="disk_full", detail=detail)
         if isinstance(failure, ServiceError):
             return cls(title=failure.title, status=failure.status, code=failure.code, detail=failure.detail)
         if isinstance(failure, EngineError):
@@ -33,11 +37,17 @@ class Problem(BaseModel):
         if isinstance(failure, MemoryError):
             detail = "The server has too little memory for this. Use fewer rows or columns, or give it more."
             return cls(title="Out of memory", status=507, code="out_of_memory", detail=detail)
-        if isinstance(failure, OSError) and failure.errno in (ENOSPC, EDQUOT):
-            detail = "The server's disk is full. Delete datasets or models, or give it more space."
-            return cls(title="Disk full", status=507, code="disk_full", detail=detail)
         log.error("Unexpected failure", exc_info=failure)
         return cls.of(ServiceError("Something went wrong in the server. Its log has the cause."))
+
+
+def is_disk_full(failure: BaseException | None) -> bool:
+    """Whether a file system or SQLite says so, here or in what caused this."""
+    return failure is not None and (
+        getattr(failure, "errno", None) in (ENOSPC, EDQUOT)
+        or getattr(failure, "sqlite_errorcode", None) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
+        or is_disk_full(failure.__cause__)
+    )
 
 
 def validated(schema: type[Schema], fields: Mapping[str, Any]) -> Schema:

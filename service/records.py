@@ -58,9 +58,31 @@ jobs = Table(
     Column("attempt", Integer, nullable=False),
     Column("crashes", Integer, nullable=False),
     Column("lease_ends", Double),
+    Column("holder", String),
+    Column("checkpoint", String),
+    Column("checkpoint_round", Integer, nullable=False),
     # Cleared when the job ends. Until then the database itself refuses to delete what they name.
     Column("needs_dataset", String, ForeignKey("datasets.id"), index=True),
     Column("needs_validation", String, ForeignKey("datasets.id"), index=True),
     Column("needs_model", String, ForeignKey("versions.file"), index=True),
     sqlite_autoincrement=True,
+)
+
+loose_files = Table(
+    "loose_files",
+    metadata,
+    Column("key", String, primary_key=True),
+    Column("holder", String),  # the process that may yet give the file a record
+    Column("job_id", String),
+    Column("expires", Double, nullable=False),
+)
+
+# By Idempotency-Key.
+replies = Table(
+    "replies",
+    metadata,
+    Column("key", String, primary_key=True),
+    Column("fingerprint", String, nullable=False),
+    Column("reply", JSON, nullable=False),
+    Column("expires", Double, nullable=False, index=True),
 )

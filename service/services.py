@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
+from functools import partial
 from typing import TypeVar
 
 import pyarrow as pa
@@ -16,9 +17,11 @@ from service.database import open_database
 from service.datasets.store import DatasetStore
 from service.errors import NotReadyError, OverloadedError
 from service.files import FileStore, scratch_folder
-from service.jobs.queue import JobQueue
+from service.idempotency import Replies
+from service.jobs.queue import JobQueue, outlive
 from service.jobs.supervisor import Supervisor
 from service.jobs.watch import JobWatcher
+from service.loose_files import sweep
 from service.models.catalog import Catalog
 from service.models.store import ModelStore
 from service.monitoring.logs import log
@@ -37,7 +40,9 @@ class Services:
         self.catalog = Catalog(self.models, files, settings.model_cache_mb << 20)
         self.jobs = JobQueue(database, self.datasets, self.models, settings)
         self.watcher = JobWatcher(self.jobs)
-        self.supervisors = [Supervisor(self.jobs, files, settings) for _ in range(settings.workers)]
+        self.replies = Replies(database, settings.idempotency_seconds)
+        tidy = partial(sweep, database, files)
+        self.supervisors = [Supervisor(self.jobs, files, settings, tidy) for _ in range(settings.workers)]
         self.is_warm = self.is_ready = False
         self._heavy_threads = CapacityLimiter(2 * settings.threads)
 
@@ -72,9 +77,9 @@ class Services:
 async def start_services(settings: Settings, commons: Commons) -> AsyncIterator[Services]:
     pa.set_cpu_count(settings.threads)
     with ExitStack() as stack:
-        database = open_database(settings.database_url or f"sqlite:///{settings.data_dir / 'boostyard.db'}")
+        database = open_database(settings.database)
         stack.callback(database.dispose)
-        files = FileStore(settings, stack.enter_context(scratch_folder(settings.data_dir)))
+        files = FileStore(settings, stack.enter_context(scratch_folder(settings.data_dir, partial(outlive, database))))
         services = Services(settings, database, files, commons)
         for supervisor in services.supervisors:
             supervisor.start()

@@ -40,7 +40,9 @@ class Settings(BaseSettings, Limits):
         None, description="For a job that names none. Unset means half the usable memory, shared among the workers."
     )
     lease_seconds: float = Field(10, gt=0, description="Silence after which a running job is given up for dead.")
-    max_job_crashes: PositiveInt = Field(3, description="Times a job may be cut short before it fails.")
+    max_job_crashes: PositiveInt = Field(3, description="Times a job may be cut short with no progress between.")
+    checkpoint_seconds: float = Field(10, gt=0, description="The least time between a training job's checkpoints.")
+    idempotency_seconds: float = Field(86_400, gt=0, description="How long an Idempotency-Key is remembered.")
     model_cache_mb: PositiveInt = Field(512, description="Total file size of the models kept loaded.")
     max_model_bytes: PositiveInt = Field(1 << 30, description="Size of an imported model file.")
     max_reply_values: PositiveInt = Field(50_000_000, description="Numbers in one prediction reply.")
@@ -66,6 +68,10 @@ class Settings(BaseSettings, Limits):
         if info.field_name == "predict_key" and info.data.get("api_key") in (None, key):
             raise PydanticCustomError("key", "It needs BOOSTYARD_API_KEY beside it, set to another key")
         return key
+
+    @property
+    def database(self) -> str:
+        return self.database_url or f"sqlite:///{self.data_dir / 'boostyard.db'}"
 
     @property
     def threads_per_job(self) -> int:

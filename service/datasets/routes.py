@@ -8,6 +8,7 @@ from service import examples
 from service.bodies import FILE_BODY, receive_file
 from service.datasets.schemas import Dataset, Preview, UploadOptions
 from service.files import dataset_file
+from service.idempotency import IdempotencyKey, Receipt
 from service.paging import Page, PageQuery
 from service.routing import ServicesDep, make_router, problems
 from service.tables.ingest import ingest
@@ -25,17 +26,20 @@ _CONTENT: dict[str, Any] = {"text/csv": {"schema": {"type": "string"}, "examples
     openapi_extra={"requestBody": {"required": True, "content": _CONTENT}},
 )
 async def upload_dataset(
-    options: Annotated[UploadOptions, Query()], request: Request, services: ServicesDep
+    options: Annotated[UploadOptions, Query()], request: Request, services: ServicesDep, key: IdempotencyKey = None
 ) -> Dataset:
     """Store a table, sent as the raw body or as the multipart field `file`."""
 
-    def read_and_store() -> Dataset:
+    def read_and_store(receipt: Receipt | None) -> Dataset:
         with services.files.scratch_file() as table:
             summary = ingest(upload.path, table, upload.options(options), services.settings)
-            return services.datasets.add(options.name or upload.filename, table, summary)
+            return services.datasets.add(options.name or upload.filename, table, summary, receipt)
 
     async with receive_file(request, services.files, services.settings) as upload:
-        return await services.offload(read_and_store)
+        sent = [options, upload.content_type, upload.filename, upload.path]
+        return await services.replies.once(
+            key, sent, Dataset, lambda receipt: services.offload(lambda: read_and_store(receipt))
+        )
 
 
 @router.get("")

@@ -11,6 +11,8 @@ from service.database import new_id
 from service.datasets.schemas import Dataset
 from service.errors import InUseError, NotFoundError
 from service.files import FileStore, dataset_file
+from service.idempotency import Receipt
+from service.loose_files import keep_file, note_file, storing, sweep
 from service.paging import Page, PageQuery, fetch_page
 from service.records import datasets, jobs
 from service.tables.errors import quote
@@ -21,14 +23,18 @@ class DatasetStore:
     def __init__(self, database: Engine, files: FileStore) -> None:
         self._database, self._files = database, files
 
-    def add(self, name: str | None, table: Path, summary: TableSummary) -> Dataset:
+    def add(self, name: str | None, table: Path, summary: TableSummary, receipt: Receipt | None = None) -> Dataset:
         dataset_id = new_id("ds")
-        self._files.put(dataset_file(dataset_id), table)
+        file = dataset_file(dataset_id)
         row = insert(datasets).values(
             id=dataset_id, name=name, created_at=time.time(), summary=summary.model_dump(mode="json")
         )
-        with self._database.begin() as connection:
-            return _as_dataset(connection.execute(row.returning(datasets)).one())
+        with storing(self._database, self._files, file, table), self._database.begin() as connection:
+            keep_file(connection, file)
+            dataset = _as_dataset(connection.execute(row.returning(datasets)).one())
+            if receipt:
+                receipt.save(connection, dataset)
+            return dataset
 
     def get(self, dataset_id: str) -> Dataset:
         with self._database.connect() as connection:
@@ -51,9 +57,10 @@ class DatasetStore:
                     raise InUseError(f"{job_id} needs {dataset_id}. Wait for the job to end, or cancel it.")
                 if not connection.execute(delete(datasets).where(datasets.c.id == dataset_id)).rowcount:
                     raise _not_found(dataset_id)
+                note_file(connection, dataset_file(dataset_id))
         except IntegrityError:
             raise InUseError(f"A job has just begun to use {dataset_id}.") from None
-        self._files.delete(dataset_file(dataset_id))
+        sweep(self._database, self._files)
 
 
 def _not_found(dataset_id: str) -> NotFoundError:

@@ -21,17 +21,24 @@ class Attempt:
 
     job_id: str
     number: int
-    crashes: int  # earlier attempts that were cut short
     request: JobRequest
     dataset: TableSummary
     model_file: str | None  # of the model to score with or to start from
     classes: list[Class] | None  # of the classifier to train
     report: Report  # as it stands before any work
+    checkpoint: str | None = None  # the file to go on from
 
     @property
     def output_file(self) -> str:
         """Each attempt has its own, so a late one cannot overwrite what another published."""
         return f"{'results' if self.request.kind == 'predict' else 'models'}/{self.job_id}-{self.number}"
+
+    @property
+    def checkpoint_folder(self) -> str:
+        return f"checkpoints/{self.job_id}/"
+
+    def checkpoint_file(self, rounds_run: int) -> str:
+        return f"{self.checkpoint_folder}{self.number}-{rounds_run}"
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,7 @@ class Update:
     status: Status
     report: Report
     summary: ModelSummary | None = None  # of the model that the job made
+    checkpoint: str | None = None  # a file just stored, of the round that the report has reached
 
 
 class AbandonedError(Exception):
@@ -62,8 +70,12 @@ class Reporter:
     def lap(self, phase: str) -> None:
         """Note that a phase has just ended."""
         now = time.monotonic()
-        self.report.seconds[phase] = round(now - self._lap_start, 4)
+        self.report.seconds[phase] = round(self.report.seconds.get(phase, 0) + now - self._lap_start, 4)
         self._lap_start = now
+
+    def saved(self, checkpoint: str) -> None:
+        with self._turn:
+            self._supervisor.send(Update("running", self.report, checkpoint=checkpoint))
 
     def pulse(self) -> None:
         """Like `advance`, for work between rounds, and for any thread."""

@@ -6,18 +6,21 @@ dead, or whose job was cancelled, changes nothing.
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, Connection, Engine, Row, Update, func, insert, select, update
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy import ColumnElement, Connection, Engine, Row, Update, case, func, insert, select, update
+from sqlalchemy.exc import IntegrityError, OperationalError
 
 from service.database import new_id, shared_clock
 from service.datasets.store import DatasetStore
 from service.errors import ConflictError, NotFoundError, QueueFullError
+from service.idempotency import Receipt
 from service.jobs.attempt import Attempt
 from service.jobs.schemas import UNFINISHED, Job, JobRequest, Progress, Report, Status
+from service.loose_files import give_up_files, keep_file, note_file
 from service.models.schemas import ModelSummary
 from service.models.store import ModelStore
 from service.paging import Page, PageQuery, fetch_page
@@ -47,7 +50,7 @@ class JobQueue:
         self.listeners: list[Callable[[str, Status], None]] = []
         """Told a job's id and status after each change that this process makes."""
 
-    def add(self, plan: Plan) -> Job:
+    def add(self, plan: Plan, receipt: Receipt | None = None) -> Job:
         if self.count("queued") >= (limit := self._settings.max_queued_jobs):
             raise QueueFullError(f"{limit:,} jobs are waiting. Try again later, or raise BOOSTYARD_MAX_QUEUED_JOBS.")
         row = insert(jobs).values(
@@ -59,6 +62,7 @@ class JobQueue:
             report=plan.report.model_dump(),
             attempt=0,
             crashes=0,
+            checkpoint_round=0,
             needs_dataset=plan.request.dataset,
             needs_validation=plan.validation_dataset,
             needs_model=plan.model_file,
@@ -66,6 +70,8 @@ class JobQueue:
         try:
             with self._database.begin() as connection:
                 job = _as_job(connection.execute(row.returning(jobs)).one())
+                if receipt:
+                    receipt.save(connection, job)
         except IntegrityError:
             raise ConflictError("A dataset or model that the job needs has just been deleted.") from None
         self._announce(job.id, job.status)
@@ -99,12 +105,25 @@ class JobQueue:
             raise ConflictError(f"{job_id} has already {job.status}, so it cannot be cancelled.")
         return job
 
-    def claim(self) -> Attempt | None:
+    def claim(self, holder: str = "") -> Attempt | None:
         """Take the job that has waited longest."""
         oldest = select(jobs.c.position).where(jobs.c.status == "queued").order_by(jobs.c.position).limit(1)
         claiming = update(jobs).where(jobs.c.position == oldest.with_for_update(skip_locked=True).scalar_subquery())
-        row = self._write(claiming.values(status="running", attempt=jobs.c.attempt + 1, lease_ends=self._lease_end()))
-        return self._as_attempt(row) if row else None
+        claiming = claiming.values(
+            status="running", attempt=jobs.c.attempt + 1, lease_ends=self._lease_end(), holder=holder
+        )
+        with self._database.begin() as connection:
+            if not (row := _first(connection, claiming)):
+                return None
+            attempt = self._as_attempt(row)
+            _note_files(connection, attempt, holder)
+        self._announce(row.id, row.status)
+        return attempt
+
+    def disown(self, attempt: Attempt) -> None:
+        """For an attempt that published nothing. It may have stored files after its job ended and was swept."""
+        with self._database.begin() as connection:
+            _note_files(connection, attempt, None)
 
     def expired(self) -> list[Attempt]:
         """Attempts whose holders have gone silent."""
@@ -113,9 +132,13 @@ class JobQueue:
             rows = connection.execute(silent).all()
         return [self._as_attempt(row) for row in rows]
 
-    def renew(self, attempt: Attempt, report: Report) -> bool:
+    def renew(self, attempt: Attempt, report: Report, checkpoint: str | None = None) -> bool:
         """Extend the lease and record progress. False means that the job is no longer this attempt's."""
-        return bool(self._write(_held_by(attempt).values(lease_ends=self._lease_end(), report=report.model_dump())))
+        renewing = _held_by(attempt).values(lease_ends=self._lease_end(), report=report.model_dump())
+        if checkpoint:
+            crashes = case((jobs.c.checkpoint_round < report.progress.round, 0), else_=jobs.c.crashes)
+            renewing = renewing.values(checkpoint=checkpoint, checkpoint_round=report.progress.round, crashes=crashes)
+        return bool(self._write(renewing))
 
     def succeed(self, attempt: Attempt, report: Report, summary: ModelSummary | None) -> bool:
         """End the job. The model that it made, if any, appears in the same transaction."""
@@ -127,6 +150,7 @@ class JobQueue:
                 version = self._models.add(connection, attempt.request.model, attempt.output_file, summary)
                 report = report.model_copy(update={"model": version.model})
             else:
+                keep_file(connection, attempt.output_file)
                 this_job = this_job.values(result_file=attempt.output_file)
             connection.execute(this_job.values(report=report.model_dump()))
         self._announce(attempt.job_id, "succeeded")
@@ -136,15 +160,15 @@ class JobQueue:
         return bool(self._write(_held_by(attempt).values(status="failed", report=report.model_dump(), **_RELEASED)))
 
     def put_back(self, attempt: Attempt, crashes: int = 0) -> bool:
-        waiting = _held_by(attempt).values(status="queued", lease_ends=None, report=attempt.report.model_dump())
+        waiting = _held_by(attempt).values(status="queued", lease_ends=None)
         return bool(self._write(waiting.values(crashes=jobs.c.crashes + crashes)))
 
     def crashed(self, attempt: Attempt, cause: str) -> bool:
-        """Let the job run again, unless it has been cut short too often."""
-        if attempt.crashes + 1 < self._settings.max_job_crashes:
+        """Let the job run again, unless it has been cut short too often since it last made progress."""
+        if (crashes := self._row(attempt.job_id).crashes + 1) < self._settings.max_job_crashes:
             return self.put_back(attempt, crashes=1)
         detail = (
-            f"The job was cut short {attempt.crashes + 1} times, last because {cause}. "
+            f"The job was cut short {crashes} times in a row, last because {cause}. "
             "The usual reason is too little memory: use fewer rows or columns, or give the server more."
         )
         error = Problem(title="Worker died", status=500, code="worker_died", detail=detail)
@@ -161,12 +185,12 @@ class JobQueue:
         request = _REQUEST.validate_python(row.request)
         dataset = self._datasets.get(request.dataset)
         report = Report(
-            progress=Progress(total=row.report["progress"]["total"]),
+            progress=Progress(round=row.checkpoint_round, total=row.report["progress"]["total"]),
             model=row.report["model"],
             seconds={"queued": round(time.time() - row.created_at, 4)},
             warnings=row.report["warnings"],
         )
-        return Attempt(row.id, row.attempt, row.crashes, request, dataset, row.needs_model, row.classes, report)
+        return Attempt(row.id, row.attempt, request, dataset, row.needs_model, row.classes, report, row.checkpoint)
 
     def _write(self, change: Update) -> Row[Any] | None:
         with self._database.begin() as connection:
@@ -181,6 +205,18 @@ class JobQueue:
 
     def _lease_end(self) -> float | ColumnElement[float]:
         return shared_clock(self._database) + self._settings.lease_seconds
+
+
+def outlive(database: Engine, holder: str) -> None:
+    """Take what a process held, without waiting for its leases to end: it is known to be dead."""
+    with suppress(OperationalError), database.begin() as connection:  # failing that, the leases end by themselves
+        connection.execute(update(jobs).where(jobs.c.status == "running", jobs.c.holder == holder).values(lease_ends=0))
+        give_up_files(connection, holder)
+
+
+def _note_files(connection: Connection, attempt: Attempt, holder: str | None) -> None:
+    note_file(connection, attempt.output_file, holder, attempt.job_id)
+    note_file(connection, attempt.checkpoint_folder, None, attempt.job_id)
 
 
 def _held_by(attempt: Attempt) -> Update:

@@ -10,6 +10,7 @@ from fastapi.sse import EventSourceResponse
 
 from service import examples
 from service.errors import InvalidInputError, NotFoundError
+from service.idempotency import IdempotencyKey, Receipt
 from service.inference.replies import negotiate
 from service.jobs.planning import Stored, plan_prediction, plan_training
 from service.jobs.schemas import Job, JobRequest, Status, TrainRequest
@@ -32,9 +33,18 @@ class _JobsQuery(PageQuery):
 
 @router.post("", status_code=202, responses=problems(409, 413, 429, 503))
 async def create_job(
-    request: Annotated[JobRequest, Body(openapi_examples=examples.JOB)], services: ServicesDep, wait: Wait = 0
+    request: Annotated[JobRequest, Body(openapi_examples=examples.JOB)],
+    services: ServicesDep,
+    wait: Wait = 0,
+    key: IdempotencyKey = None,
 ) -> Job:
     """Queue a job. Whatever can be refused before it runs is refused now."""
+    sent = [request.model_dump(exclude_unset=True)]
+    job = await services.replies.once(key, sent, Job, lambda receipt: _submit(request, services, receipt))
+    return await services.watcher.wait(job.id, wait) if wait else job
+
+
+async def _submit(request: JobRequest, services: Services, receipt: Receipt | None) -> Job:
     stores = services.datasets, services.files
     if request.memory_limit_mb is None and services.settings.workers:  # else the worker's own machine decides
         request.memory_limit_mb = services.settings.megabytes_per_job
@@ -44,8 +54,7 @@ async def create_job(
     else:
         model = await _resolve(request.model, services)
         plan = await services.offload(lambda: plan_prediction(request, model, *stores))
-    job = await to_thread.run_sync(services.jobs.add, plan)
-    return await services.watcher.wait(job.id, wait) if wait else job
+    return await to_thread.run_sync(services.jobs.add, plan, receipt)
 
 
 async def _resolve(reference: str, services: Services) -> Stored:

@@ -101,6 +101,7 @@ class Report(BaseModel):
     )
     best_round: int | None = Field(None, description="Where the model ends, counting this job's rounds from 1.")
     metrics: Scores = Field({}, description="The scores at `best_round`.")
+    resumed_from: int | None = Field(None, description="The round of the checkpoint that the job last went on from.")
     nodes_pruned: int | None = Field(None, description="Nodes that the `prune` updater removed, if it ran.")
     from_disk: bool | None = Field(None, description="Whether training read from disk to keep to `memory_limit_mb`.")
     model: str | None = Field(None, description="The version made, or the one that a `predict` job uses.")

@@ -4,24 +4,31 @@ The supervisor does all the database work. So a worker can be killed at any mome
 processor time neither holds a lock nor loses its lease.
 """
 
+import math
 import multiprocessing
 import socket
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from multiprocessing.connection import wait
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from service.errors import ServiceError
 from service.files import FileStore
 from service.jobs.attempt import Attempt, Update
 from service.jobs.queue import JobQueue
 from service.jobs.schemas import Status
 from service.jobs.worker import work
 from service.monitoring.logs import log
+from service.problems import Problem, is_disk_full
 from service.settings import Settings
 
 _POLL_SECONDS = 1.0  # only for what other processes do; changes made in this one ring the bell
 _GRACE_SECONDS = 1.0  # for a worker to stop by itself, which keeps it warm
+_DRAIN_SECONDS = 5.0  # for a worker to finish its round and save a checkpoint
 
 
 class _WorkerGoneError(Exception):
@@ -29,9 +36,9 @@ class _WorkerGoneError(Exception):
 
 
 class Supervisor(threading.Thread):
-    def __init__(self, queue: JobQueue, files: FileStore, settings: Settings) -> None:
+    def __init__(self, queue: JobQueue, files: FileStore, settings: Settings, sweep: Callable[[], None]) -> None:
         super().__init__(name="supervisor", daemon=True)
-        self._queue, self._files, self._settings = queue, files, settings
+        self._queue, self._files, self._settings, self._sweep = queue, files, settings, sweep
         self._bell, self._clapper = socket.socketpair()
         self._clapper.setblocking(False)
         self._stopping = threading.Event()
@@ -39,7 +46,7 @@ class Supervisor(threading.Thread):
         queue.listeners.append(self._hear)
 
     def stop(self) -> None:
-        """End the worker. A job that it was running goes back into the queue."""
+        """End the worker. A job that it was running saves a checkpoint, and goes back into the queue."""
         self._stopping.set()
         self._ring()
         self.join()
@@ -47,15 +54,17 @@ class Supervisor(threading.Thread):
     def run(self) -> None:
         while not self._stopping.is_set():
             try:
-                self._keep_worker()
+                self._sweep()
+                with TemporaryDirectory(dir=self._files.scratch) as scratch:  # a killed worker cannot tidy up
+                    self._keep_worker(Path(scratch))
             except Exception:
                 log.exception("The supervisor failed, and starts again")
                 self._stopping.wait(_POLL_SECONDS)
 
-    def _keep_worker(self) -> None:
+    def _keep_worker(self, scratch: Path) -> None:
         spawn = multiprocessing.get_context("spawn")  # a fork would inherit this process's threads and locks
         self._pipe, far_end = spawn.Pipe()
-        self._process = spawn.Process(target=work, args=(self._settings, self._files.scratch, far_end), daemon=True)
+        self._process = spawn.Process(target=work, args=(self._settings, scratch, far_end), daemon=True)
         self._process.start()
         far_end.close()
         warm = False
@@ -78,39 +87,52 @@ class Supervisor(threading.Thread):
 
     def _take_turn(self) -> None:
         for silent in self._queue.expired():
-            if self._queue.crashed(silent, "the server that ran it stopped"):
-                self._files.delete(silent.output_file)
-        if not (attempt := self._queue.claim()):
+            self._queue.crashed(silent, "the server that ran it stopped")
+        self._sweep()
+        if not (attempt := self._queue.claim(self._files.holder)):
             self._listen(_POLL_SECONDS)
             return
         try:
-            published = self._follow(attempt)
+            if not self._follow(attempt):
+                self._queue.disown(attempt)
         except _WorkerGoneError:
-            self._queue.crashed(attempt, self._end_worker())
-            self._files.delete(attempt.output_file)
+            cause = self._end_worker()
+            self._queue.disown(attempt)
+            if self._stopping.is_set():
+                self._queue.put_back(attempt)
+                return
+            self._queue.crashed(attempt, cause)
             raise
-        if not published:
-            self._files.delete(attempt.output_file)
+        except Exception as failure:
+            if is_disk_full(failure):
+                self._end_worker()
+                self._queue.fail(attempt, attempt.report.model_copy(update={"error": Problem.of(failure)}))
+            raise
 
     def _follow(self, attempt: Attempt) -> bool:
         """See an attempt to its end. Returns whether its output was published."""
         self._send(attempt)
-        report = attempt.report
-        while True:
-            update = self._listen(min(_POLL_SECONDS, self._settings.lease_seconds / 3))
-            if update and update.status == "succeeded":
-                return self._queue.succeed(attempt, update.report, update.summary)
-            if update and update.status == "failed":
-                self._queue.fail(attempt, update.report)
+        report, checkpoint, deadline = attempt.report, attempt.checkpoint, math.inf
+        while time.monotonic() < deadline:
+            update = self._listen(min(_POLL_SECONDS, self._settings.lease_seconds / 3)) or Update("running", report)
+            report = update.report
+            if update.status == "succeeded":
+                return self._queue.succeed(attempt, report, update.summary)
+            if update.status == "failed":
+                self._queue.fail(attempt, report)
                 return False
-            if self._stopping.is_set():
-                self._end_worker()
-                self._queue.put_back(attempt)
-                return False
-            report = update.report if update else report
-            if not self._queue.renew(attempt, report):
+            if not self._queue.renew(attempt, report, update.checkpoint):
                 self._abandon()
                 return False
+            if update.checkpoint:
+                if checkpoint:
+                    with suppress(ServiceError):  # it goes with the job, at the latest
+                        self._files.delete(checkpoint)
+                checkpoint = update.checkpoint
+            if self._stopping.is_set() and deadline == math.inf:
+                self._process.terminate()
+                deadline = time.monotonic() + _DRAIN_SECONDS
+        raise _WorkerGoneError
 
     def _abandon(self) -> None:
         self._send(None)

@@ -1,11 +1,13 @@
 """A training job, as its worker runs it."""
 
 from engine.learners import parse_params
+from engine.learning import History
 from engine.threads import Team
-from engine.training import History, Schedule, train
+from engine.training import Schedule, train
 from service.files import FileStore
 from service.jobs.attempt import Attempt, Reporter
 from service.jobs.budget import allocators_for, job_budget
+from service.jobs.checkpoints import JobCheckpoints
 from service.jobs.params import with_positions
 from service.jobs.preparation import prepare
 from service.jobs.schemas import TrainRequest
@@ -35,15 +37,19 @@ def train_model(
     ):
         layout, examples, validation = prepare(request, attempt, params, base, tables, budget, readers, reporter)
         reporter.lap("prepare")
-        outcome = train(
-            with_positions(params, layout.features),
-            examples,
-            Schedule(report.progress.total, request.early_stopping_rounds, request.time_limit_seconds),
-            validation=validation,
-            base_model=base.model if base else None,
-            threads=threads,
-            on_round=on_round,
-        )
+        params = with_positions(params, layout.features)
+        checkpoints = JobCheckpoints(attempt, params, files, reporter, settings.checkpoint_seconds)
+        with checkpoints.before_exit():
+            outcome = train(
+                params,
+                examples,
+                Schedule(report.progress.total, request.early_stopping_rounds, request.time_limit_seconds),
+                validation=validation,
+                base_model=base.model if base else None,
+                threads=threads,
+                on_round=on_round,
+                checkpoints=checkpoints,
+            )
     reporter.lap("train")
     report.best_round = outcome.best_round
     report.metrics = {part: dict(scores) for part, scores in outcome.scores.items()}

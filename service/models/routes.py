@@ -7,6 +7,7 @@ from fastapi import Body, Path, Query, Request, Response
 
 from service import examples
 from service.bodies import FILE_BODY, receive_file
+from service.idempotency import IdempotencyKey, Receipt
 from service.models.bundle import Bundle
 from service.models.coefficients import describe_coefficients
 from service.models.evaluation import evaluate
@@ -114,17 +115,19 @@ async def export_model(ref: Ref, services: ServicesDep, format: Literal["native"
     responses=problems(413, 503),
     openapi_extra={"requestBody": {"required": True, "content": FILE_BODY}},
 )
-async def import_model(name: Name, request: Request, services: ServicesDep) -> ModelVersion:
+async def import_model(name: Name, request: Request, services: ServicesDep, key: IdempotencyKey = None) -> ModelVersion:
     """Add a version from our own file or from XGBoost's JSON."""
 
-    def check_and_store() -> ModelVersion:
+    def check_and_store(receipt: Receipt | None) -> ModelVersion:
         if upload.path.stat().st_size > (limit := services.settings.max_model_bytes):
             raise LimitError.past("The size of the file", "max_model_bytes", limit, "Send a smaller model")
         bundle = Bundle.load(upload.path.read_bytes(), services.settings.max_features)
-        return services.models.add_imported(name, bundle.as_native(), bundle.summary())
+        return services.models.add_imported(name, bundle.as_native(), bundle.summary(), receipt)
 
     async with receive_file(request, services.files, services.settings) as upload:
-        return await services.offload(check_and_store)
+        return await services.replies.once(
+            key, [name, upload.path], ModelVersion, lambda receipt: services.offload(lambda: check_and_store(receipt))
+        )
 
 
 @router.post("/{ref}/evaluate", responses=problems(404, 503))

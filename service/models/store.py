@@ -13,6 +13,8 @@ from sqlalchemy.exc import IntegrityError
 from service.database import new_id, upsert
 from service.errors import InUseError, InvalidInputError, NotFoundError
 from service.files import FileStore
+from service.idempotency import Receipt
+from service.loose_files import keep_file, note_file, storing, sweep
 from service.models.references import PRODUCTION, Reference
 from service.models.schemas import ModelSummary, ModelVersion
 from service.paging import Page, PageQuery, fetch_page
@@ -34,6 +36,7 @@ class ModelStore:
 
     def add(self, connection: Connection, name: str, file: str, summary: ModelSummary) -> ModelVersion:
         """Give a stored file the name's next number."""
+        keep_file(connection, file)
         counting = upsert(connection, model_names).values(name=name, last_version=1)
         counting = counting.on_conflict_do_update(
             index_elements=["name"], set_={"last_version": model_names.c.last_version + 1}
@@ -44,11 +47,15 @@ class ModelStore:
         )
         return _as_version(connection, connection.execute(row.returning(versions)).one())
 
-    def add_imported(self, name: str, content: bytes, summary: ModelSummary) -> ModelVersion:
+    def add_imported(
+        self, name: str, content: bytes, summary: ModelSummary, receipt: Receipt | None = None
+    ) -> ModelVersion:
         file = f"models/{new_id('import')}"
-        self._files.put(file, content)
-        with self.changing() as connection:
-            return self.add(connection, name, file, summary)
+        with storing(self._database, self._files, file, content), self.changing() as connection:
+            version = self.add(connection, name, file, summary)
+            if receipt:
+                receipt.save(connection, version)
+            return version
 
     def get(self, reference: str) -> ModelVersion:
         with self._database.connect() as connection:
@@ -95,11 +102,11 @@ class ModelStore:
                 else:
                     doomed = versions.c.file == row.file
                 _refuse_if_needed(connection, text, doomed)
-                files = connection.scalars(delete(versions).where(doomed).returning(versions.c.file)).all()
+                for file in connection.scalars(delete(versions).where(doomed).returning(versions.c.file)).all():
+                    note_file(connection, file)
         except IntegrityError:
             raise InUseError(f"A job or an alias has just begun to use {text}.") from None
-        for file in files:
-            self._files.delete(file)
+        sweep(self._database, self._files)
 
 
 def _find(connection: Connection, reference: Reference) -> Row[Any]:

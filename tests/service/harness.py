@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import uuid
+from collections import Counter
 
 import httpx
 import pandas as pd
@@ -23,6 +24,19 @@ def until(condition, seconds=60):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return found
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def stored_files(data_dir):
+    """How many there are of each kind, counting those in scratch space."""
+    paths = [*data_dir.glob("files/*"), data_dir / "scratch"]
+    return Counter(path.name for path in paths for _, _, names in os.walk(path) for _ in names)
 
 
 def ok(response, status=200):

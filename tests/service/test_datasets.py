@@ -1,6 +1,6 @@
 import pytest
 
-from tests.service.harness import ok, refusal
+from tests.service.harness import ok, refusal, stored_files
 
 CSV = "age,city\n39,Oslo\n,Lima\n"
 
@@ -57,7 +57,7 @@ def test_deleting_removes_the_record_and_the_file(api):
 )
 def test_a_bad_upload_is_refused_and_leaves_nothing_behind(api, sent, named):
     assert named in refusal(api.post("/v1/datasets", **sent))
-    assert not list(api.data_dir.glob("scratch/*/*"))
+    assert not stored_files(api.data_dir)["scratch"]
 
 
 @pytest.mark.parametrize("chunked", [False, True])

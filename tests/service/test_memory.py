@@ -64,7 +64,7 @@ def added_megabytes(process, work):
 def on_disk(server, worker):
     """Files in the scratch folder, and those without a name that the worker holds there."""
     held = (str(descriptor.resolve()) for descriptor in Path(f"/proc/{worker.pid}/fd").glob("*"))
-    return [*server.data_dir.glob("scratch/*/*"), *(path for path in held if "/scratch/" in path)]
+    return [*server.data_dir.glob("scratch/*/*/*"), *(path for path in held if "/scratch/" in path)]
 
 
 def margins(server, job, rows):

@@ -5,7 +5,7 @@ import signal
 import psutil
 import pytest
 
-from tests.service.harness import Server, new_name, ok, refusal, until
+from tests.service.harness import Server, has_ended, new_name, ok, refusal, until
 
 ROW = [[1, 2, "red"]]
 
@@ -14,13 +14,6 @@ ROW = [[1, 2, "red"]]
 def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("recovery"), lease_seconds=1, max_job_crashes=2) as server:
         yield server
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=lambda ending: ending.name)

@@ -52,8 +52,25 @@ def upgrade() -> None:
         Column("attempt", Integer, nullable=False),
         Column("crashes", Integer, nullable=False),
         Column("lease_ends", Double),
+        Column("holder", String),
+        Column("checkpoint", String),
+        Column("checkpoint_round", Integer, nullable=False),
         Column("needs_dataset", String, ForeignKey("datasets.id"), index=True),
         Column("needs_validation", String, ForeignKey("datasets.id"), index=True),
         Column("needs_model", String, ForeignKey("versions.file"), index=True),
         sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "loose_files",
+        Column("key", String, primary_key=True),
+        Column("holder", String),
+        Column("job_id", String),
+        Column("expires", Double, nullable=False),
+    )
+    op.create_table(
+        "replies",
+        Column("key", String, primary_key=True),
+        Column("fingerprint", String, nullable=False),
+        Column("reply", JSON, nullable=False),
+        Column("expires", Double, nullable=False, index=True),
     )

@@ -8,9 +8,8 @@ import httpx
 import psutil
 import pytest
 
-from tests.service.harness import ok, until
+from tests.service.harness import has_ended, ok, until
 from tests.service.serving.test_monitoring import scrape
-from tests.service.test_recovery import has_ended
 
 ROWS = {"rows": [[1, 2, "red"], [4, 0, "blue"]]}
 TENSORS = {
