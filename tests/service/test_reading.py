@@ -1,12 +1,16 @@
 """A model reads what it is sent as it read its training file, through HTTP."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.service.harness import Server, new_name, ok, refusal
+from service.models.bundle import Bundle
+from service.tables.options import Limits
+from service.tables.schema import FeatureSchema
+from tests.service.harness import new_name, ok, refusal
 from tests.service.tables.files import FORMATS, as_csv, as_file
 
 
@@ -149,12 +153,10 @@ def test_a_job_warns_of_an_id_and_a_leak_and_refuses_a_missing_label(api, frame)
     assert "row 2" in refusal(api.submit(api.upload("x,y\n1,2\n3,\n5,6\n")))
 
 
-def test_a_model_as_wide_as_the_settings_allow_loads(tmp_path):
-    far = 2**24 + 5
-    with Server(tmp_path, max_feature_index=far) as api:
-        dataset = api.upload(f"10 {far}:1\n0 1:1\n" * 20, format="libsvm")
-        model = api.train(dataset, label=None, num_boost_round=1, params={"eta": 1, "lambda": 0})["model"]
-        exported = api.get(f"/v1/models/{model}/export", params={"format": "native"}).content
-        ok(api.post(f"/v1/models/{(copy := new_name())}/import", content=exported), 201)
-        for each in model, copy:
-            assert scores(api, each, f"{far}:1\n1:1\n", format="libsvm") == [10, 0]
+def test_a_stored_model_loads_however_wide_and_an_import_is_held_to_the_settings(api, sparse_model):
+    narrow, width = Bundle.load(api.get(f"/v1/models/{sparse_model}/export?format=native").content), 2**24 + 5
+    layout = replace(narrow.layout, features=FeatureSchema(n_indexed=width, sparse=True))
+    wide = replace(narrow, model=replace(narrow.model, n_features=width), layout=layout).as_native()
+    assert Bundle.load(wide).model.n_features == width
+    assert Bundle.load(wide, Limits(max_feature_index=width - 1).max_features).model.n_features == width
+    assert "16,777,217" in refusal(api.post(f"/v1/models/{new_name()}/import", content=wide))
