@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
+import numpy as np
+
 from engine.budget import MEGABYTE, Budget
 from engine.data.matrix import RowSource
 from engine.linear import learner as linear
@@ -61,6 +63,7 @@ def check_budget(
     if isinstance(params, TreeParams):
         needed = max(needed, placement.estimate(params, objective, training, validation, n_given).least)
     elif params.booster == "gblinear":
-        needed = max(needed, linear.needed_bytes(training, validation, schema.category_counts, objective.n_outputs))
+        counts = np.maximum(schema.category_counts, np.array(schema.types) == "categorical")  # not yet all learnt
+        needed = max(needed, linear.needed_bytes(training, validation, counts, objective.n_outputs))
         purpose = linear.PURPOSE
     budget.require(1.01 * needed, purpose)  # a split is only near its fraction
