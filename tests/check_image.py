@@ -18,7 +18,7 @@ class Buildah:
     """With a store of its own, and no need of a daemon or a container runtime."""
 
     def __init__(self, folder):
-        store = ["--root", folder / "store", "--runroot", folder / "run", "--storage-driver", "vfs"]
+        store = ["--root", folder / "store", "--runroot", folder / "run"]
         self.command = ["env", "BUILDAH_ISOLATION=chroot", "buildah", *store]
 
     def __call__(self, *arguments):
@@ -43,6 +43,7 @@ def buildah(tmp_path_factory):
         override = ["--build-arg", f"BASE={buildah.base_from(base) if Path(base).is_dir() else base}"] if base else []
         buildah("build", "--format", "docker", *override, "-f", ROOT / "docker/Dockerfile", "-t", "boostyard", ROOT)
         buildah("from", "--pull-never", "--name", "boostyard", "boostyard")
+        buildah("config", "--volume", "/data-", "boostyard")  # or buildah may mount its own over the one it is given
         yield buildah
     finally:
         buildah("rm", "--all")
