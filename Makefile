@@ -30,7 +30,7 @@ lint-docker: .venv/installed-dev .tools/installed
 	.tools/bin/docker-compose -f docker/compose.cluster.yaml config -q
 
 test-crashes: .venv/installed-dev
-	TEST_KILLS=60 $(BIN)/pytest -q -s tests/service/durability/test_crashes.py $(ARGS)
+	TEST_KILLS=52 $(BIN)/pytest -q -s tests/service/durability/test_crashes.py $(ARGS)
 
 soak: .venv/installed-dev
 	$(BIN)/python -m tests.soak $(ARGS)

@@ -62,6 +62,8 @@ def records(frame):
 
 
 class Server(httpx.Client):
+    wrapper = ()  # a command that runs the server
+
     def __init__(self, data_dir, log=None, **settings):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
@@ -74,7 +76,7 @@ class Server(httpx.Client):
 
     def start(self):
         command = [sys.executable, "-m", "service", "serve", "--port", str(self.port), "--data-dir", str(self.data_dir)]
-        self.process = subprocess.Popen(command, env=os.environ | self.environment, stderr=self.log)
+        self.process = subprocess.Popen([*self.wrapper, *command], env=os.environ | self.environment, stderr=self.log)
         until(self._is_ready, seconds=600)
 
     def _is_ready(self):
