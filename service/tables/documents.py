@@ -102,7 +102,8 @@ def _rows_of(document: Any) -> Iterable[Any]:
             if all(column.keys() == first.keys() for column in document.values()):
                 return ({name: column[row] for name, column in document.items()} for row in first)
         case dict() if not any(isinstance(value, dict | list | LongArray) for value in document.values()):
-            return [document]
+            if document.keys() != {"rows"}:
+                return [document]
     raise UnreadableFileError(f"The JSON is not a table. {_FORMS}")
 
 
