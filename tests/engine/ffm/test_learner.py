@@ -159,6 +159,13 @@ def test_a_model_beyond_the_budget_is_refused_with_its_size():
     assert len(fit(examples, 1, factors=50, hash_bits=8).weights) == 1 + 2**8
 
 
+def test_a_size_past_32_bits_is_worked_out_before_anything_is_allocated():
+    rows = [[(field, 90 * row + field, 1) for field in range(90)] for row in range(5556)]
+    examples = Examples(sparse(rows, 500_040), Targets(np.arange(5556, dtype="f4")), budget=Budget(4000 * MEGABYTE))
+    with pytest.raises(BudgetError, match=r"9,?\d{3} MB for a model of 500,040 features, 90 fields and 50 factors"):
+        fit(examples, factors=50)
+
+
 def test_sorted_rows_stream_from_a_source_within_the_budget(rng):
     examples, test, budget = parity(rng, 60_000, 30), parity(rng, 1000, 30), 5 * MEGABYTE
     order = examples.targets.labels.argsort()
