@@ -65,7 +65,8 @@ def sweep(database: Engine, files: FileStore) -> None:
         with database.begin() as connection:
             if not connection.scalar(select(loose_files.c.key).where(*is_due).limit(1)):
                 return
-            taking = update(loose_files).where(*is_due).values(holder=None)  # from here on, none can be kept
+            due = select(loose_files.c.key).where(*is_due).with_for_update(skip_locked=True)  # sweeps never deadlock
+            taking = update(loose_files).where(loose_files.c.key.in_(due)).values(holder=None)  # now none can be kept
             keys = connection.scalars(taking.returning(loose_files.c.key)).all()
         for key in keys:
             files.delete(key)

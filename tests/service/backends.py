@@ -30,6 +30,17 @@ def new_postgres():
         administer(f"DROP DATABASE {name} WITH (FORCE)")
 
 
+@contextmanager
+def outage(database_url):
+    name = make_url(database_url).database
+    administer(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+    administer(f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{name}'")
+    try:
+        yield
+    finally:
+        administer(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+
+
 def new_bucket(monkeypatch):
     """Its URL. Keys, region and endpoint are all given, so that the client looks for none elsewhere."""
     url = urlsplit(_configured("TEST_S3_URL"))

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from obstore.store import from_url
 
-from tests.service.backends import dead_port, new_bucket, new_postgres
+from tests.service.backends import dead_port, new_bucket, new_postgres, outage
 from tests.service.harness import Server, ok, read_table, refusal, until
 
 
@@ -36,7 +36,8 @@ def cluster(tmp_path_factory):
         variables = apis[0].environment | {"BOOSTYARD_WORKERS": "1"}
         workers = [stack.enter_context(worker(tmp_path_factory.mktemp("worker"), variables)) for _ in range(2)]
         apis = [stack.enter_context(api) for api in apis]
-        yield SimpleNamespace(apis=apis, workers=workers, bucket=from_url(stores["storage_url"]))
+        bucket = from_url(stores["storage_url"])
+        yield SimpleNamespace(apis=apis, workers=workers, database=stores["database_url"], bucket=bucket)
 
 
 def test_two_workers_run_two_jobs_which_hold_their_dataset(cluster, frame):
@@ -77,6 +78,31 @@ def test_a_result_is_served_by_any_api_and_a_lost_file_is_named(cluster, frame):
     assert "has been deleted" in refusal(one.get(f"/v1/jobs/{job}/result"), 404)
     assert "has been deleted" in refusal(other.get(f"/v1/datasets/{dataset}/preview"), 404)
     assert "Upload it again" in refusal(other.submit(dataset))
+
+
+def test_a_job_outlasts_an_outage_of_the_database(cluster, frame):
+    api = cluster.apis[0]
+    job = api.start_endless(api.upload(frame))
+    with outage(cluster.database):
+        assert "BOOSTYARD_DATABASE_URL" in refusal(api.get(f"/v1/jobs/{job}"), 503)
+    before = api.job(job)["progress"]["round"]
+    until(lambda: api.job(job)["progress"]["round"] > before)
+    ok(api.post(f"/v1/jobs/{job}/cancel"))
+
+
+def test_a_stopped_worker_hands_its_job_to_the_other_through_the_bucket(cluster, frame):
+    api = cluster.apis[0]
+    dataset = api.upload(frame)
+    jobs = [api.start_endless(dataset) for _ in cluster.workers]
+    cluster.workers[0].terminate()
+    assert cluster.workers[0].wait(60) == 0
+    handed, kept = sorted(jobs, key=lambda job: api.job(job)["status"])
+    assert api.job(handed)["status"] == "queued"
+    assert cluster.bucket.list("checkpoints").collect()
+    ok(api.post(f"/v1/jobs/{kept}/cancel"))
+    until(lambda: api.job(handed)["resumed_from"])
+    ok(api.post(f"/v1/jobs/{handed}/cancel"))
+    until(lambda: not cluster.bucket.list("checkpoints").collect())
 
 
 def test_a_worker_shares_a_data_folder_and_gives_its_job_back_when_stopped(tmp_path, frame):

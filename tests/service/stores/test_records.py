@@ -19,7 +19,7 @@ from service.models.store import ModelStore
 from service.records import jobs
 from service.settings import Settings
 from service.tables.summary import TableSummary, Understood
-from tests.service.backends import administer
+from tests.service.backends import administer, outage
 
 SUMMARY = ModelSummary(classes=None, params={}, rounds=1, metrics={})
 ROUNDS = range(8)
@@ -160,15 +160,12 @@ def test_a_machine_whose_clock_is_ahead_ends_no_lease(store, monkeypatch):
 
 @only_postgres
 def test_an_outage_is_explained_and_then_forgotten(store):
-    dataset, name = store.dataset(), store.database.url.database
-    disconnect = f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{name}'"
-    administer(disconnect)
+    dataset = store.dataset()
+    with outage(store.database.url):
+        pass  # the pool is left with a dead connection
     assert store.datasets.get(dataset).id == dataset
-    administer(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
-    administer(disconnect)
-    with pytest.raises(StoreUnavailableError, match="BOOSTYARD_DATABASE_URL"):
+    with outage(store.database.url), pytest.raises(StoreUnavailableError, match="BOOSTYARD_DATABASE_URL"):
         store.datasets.get(dataset)
-    administer(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
     assert store.datasets.get(dataset).id == dataset
 
 
