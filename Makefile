@@ -14,7 +14,8 @@ test: .venv/installed-dev
 
 # With PostgreSQL and S3-compatible storage, whose tests `make test` skips.
 test-stores: .venv/installed-dev .tools/installed
-	tests/with-servers $(BIN)/pytest -q tests/service/stores tests/service/test_queue.py $(ARGS)
+	tests/with-servers $(BIN)/pytest -q tests/service/stores tests/service/test_queue.py \
+		tests/service/durability/test_loose_files.py $(ARGS)
 
 # Needs buildah. BASE is another base image, or a folder that holds its files.
 test-image: .venv/installed-dev

@@ -34,19 +34,22 @@ def open_database(url: str) -> Engine:
     database = connect(url, json_serializer=lambda value: orjson.dumps(value).decode(), json_deserializer=orjson.loads)
     if database.dialect.name == "sqlite":
         event.listen(database, "connect", _configure_sqlite)
-    with database.begin() as connection:
-        connection.exec_driver_sql(_MIGRATION_LOCKS[database.dialect.name])
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
-        _refuse_newer(connection, config)
-        command.upgrade(config, "head")
+    try:
+        with database.begin() as connection:
+            _migrate(connection)
+    except Exception:
+        database.dispose()
+        raise
     if database.dialect.name == "sqlite":
         _keep_reserve(database)
     return database
 
 
-def _refuse_newer(connection: Connection, config: Config) -> None:
+def _migrate(connection: Connection) -> None:
     """The latest migration's number is the format version of the whole store, files included."""
+    connection.exec_driver_sql(_MIGRATION_LOCKS[connection.dialect.name])
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
     found = MigrationContext.configure(connection).get_current_revision()
     known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
     if found and found not in known:
@@ -54,6 +57,7 @@ def _refuse_newer(connection: Connection, config: Config) -> None:
             f"The store has format version {found}, and this release reads versions up to {known[0]}. "
             "Nothing was changed. Open it with the release that wrote it, or a later one."
         )
+    command.upgrade(config, "head")
 
 
 def _keep_reserve(database: Engine) -> None:

@@ -1,10 +1,11 @@
 """Clients work on while the API, the worker or both are killed. TEST_KILLS and TEST_SEED choose how often and when."""
 
 import os
+import sqlite3
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from itertools import cycle, islice
 from random import Random
@@ -58,6 +59,19 @@ class Victim(Server):
             self.process.wait()
             until(lambda: all(map(has_ended, children)))
             self.start()
+
+    def has_checkpoint(self):
+        with closing(sqlite3.connect(self.data_dir / "boostyard.db")) as database:
+            return database.execute("SELECT 1 FROM jobs WHERE status = 'running' AND checkpoint_round > 0").fetchall()
+
+    def wait_for(self, moment, delay):
+        if moment == "checkpointed":
+            return until(self.has_checkpoint, seconds=300)
+        if moment != "any":
+            self.insist("GET", "/v2/health/live")
+        if moment == "training":
+            self.wait_for_progress()
+        return time.sleep(delay)
 
     def wait_for_progress(self):
         def rounds():
@@ -120,17 +134,13 @@ def test_nothing_acknowledged_is_lost_stuck_or_doubled(tmp_path, frame):
         clients = Clients(server, table, server.get(f"/v1/models/{small}/export").content)
         targets = list(islice(cycle(["worker", "api", "worker", "both"]), KILLS))
         random.shuffle(targets)
-        moments = ["training", *random.choices(["training", "serving", "any"], [4, 4, 2], k=KILLS - 1)]
+        moments = ["checkpointed", *random.choices(["training", "serving", "any"], [4, 4, 2], k=KILLS - 1)]
         server.waits_until_ready = False
         with ThreadPoolExecutor() as pool:
             users = [pool.submit(clients.run_jobs), pool.submit(clients.change_things)]
             try:
                 for target, moment in zip(targets, moments, strict=True):
-                    if moment != "any":
-                        server.insist("GET", "/v2/health/live")
-                    if moment == "training":
-                        server.wait_for_progress()
-                    time.sleep(random.uniform(0, 1.2))
+                    server.wait_for(moment, random.uniform(0, 1.2))
                     server.kill(target)
                     assert not any(user.done() and user.result() for user in users)
             finally:
@@ -165,5 +175,6 @@ def test_nothing_acknowledged_is_lost_stuck_or_doubled(tmp_path, frame):
         until(lambda: stored_files(server.data_dir) == needed)
     assert '"level":"error"' not in (tmp_path / "log").read_text()
     resumed = sum(job["resumed_from"] is not None for job in jobs.values())
+    assert resumed
     print(f"Killed {dict(Counter(targets))} while {dict(Counter(moments))}.")
     print(f"{len(jobs)} jobs, {resumed} resumed; {clients.promoted} promotions.")
