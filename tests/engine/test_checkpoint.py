@@ -78,6 +78,16 @@ def test_without_validation(tmp_path, settings):
     assert_same(resumed, train(params, examples, Schedule(12)))
 
 
+@pytest.mark.parametrize("kind", ["categorical", "sparse"])
+@pytest.mark.parametrize("objective", ["multi:softprob", "rank:pairwise", "reg:absoluteerror", "survival:cox"])
+def test_other_rows_and_objectives(tmp_path, kind, objective):
+    classes = {"num_class": 3} if objective == "multi:softprob" else {}
+    params = parse_params({"objective": objective, "subsample": 0.7, **classes})
+    examples = make_examples(kind, 300, objective)
+    resumed, _ = train_in_pieces(tmp_path / "file", params, examples, Schedule(5))
+    assert_same(resumed, train(params, examples, Schedule(5)))
+
+
 def test_reworking_goes_on_with_the_next_old_tree(tmp_path):
     base = train(parse_params({}), make_examples("missing", 500), Schedule(6)).model
     params = parse_params({"process_type": "update", "updater": "refresh,prune", "gamma": 2})
