@@ -6,8 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from service.cli import app
-from service.kernel_cache import prepare_kernel_cache
 from service.cpus import usable_cpus
+from service.kernel_cache import prepare_kernel_cache
 from service.settings import Settings
 
 
