@@ -21,7 +21,7 @@ def run(repeats: int, threads: int, only: str) -> Iterator[list[str]]:
     """Rows are named like "flights, uniform 0.2". The gain is over our own run on all rows."""
     yield ["Sampling", "Logloss", "XGBoost's", "Seconds", "XGBoost's", "Ratio", "Gain"]
     for name in "flights", "1M x 28":
-        case, unsampled = CASES[name], np.nan
+        case, unsampled = CASES[name], 0.0
         rows = {f"{name}, {way} {share:g}": (way, share) for way, share in _SAMPLINGS}
         if not (wanted := [row for row in rows if re.search(only, row)]):
             continue
@@ -41,7 +41,8 @@ def run(repeats: int, threads: int, only: str) -> Iterator[list[str]]:
             ]
             (our_loss, ours), (their_loss, theirs) = (map(median, zip(*runs)) for runs in zip(*turns))  # noqa: B905
             unsampled = ours if params["subsample"] == 1 else unsampled
-            times = f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x", f"{unsampled / ours:.1f}x"
+            gain = f"{unsampled / ours:.1f}x" if unsampled else ""
+            times = f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x", gain
             yield [row, f"{our_loss:.4f}", f"{their_loss:.4f}", *times]
 
 

@@ -45,7 +45,7 @@ def parse_params(given: Mapping[str, Any]) -> CommonParams:
         error = failure.errors()[0]
         if not error["loc"]:
             raise ParameterError(str(error["ctx"]["error"])) from None
-        raise ParameterError(f"`{error['loc'][0]}` cannot be {error['input']!r}. {error['msg']}.") from None
+        raise ParameterError(f"`{error['loc'][0]}` cannot be {error['input']!r:.80}. {error['msg']}.") from None
 
 
 def check_continuable(base_model: Model, booster: object) -> None:

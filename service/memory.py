@@ -1,6 +1,7 @@
 """How much memory this process may really use, and getting allocators to give back what it no longer does."""
 
 import ctypes
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from engine.budget import MEGABYTE
 _LIMIT_FILES = "memory.max", "memory/memory.limit_in_bytes"  # cgroup v2, then v1
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # as glibc's malloc.h numbers them
 _FRUGAL_BLOCK, _LAVISH_BLOCK = MEGABYTE // 4, 32 * MEGABYTE  # the second is what glibc grows to if left alone
+_USUAL_GC_THRESHOLD = 700
 _LIBC = ctypes.CDLL(None)
 _IS_GLIBC = hasattr(_LIBC, "malloc_trim")
 
@@ -37,6 +39,13 @@ def frugal_allocators() -> Iterator[None]:
     finally:
         _keep_blocks_up_to(_LAVISH_BLOCK)
         pa.set_memory_pool(pool)
+
+
+def finish_loading() -> None:
+    """Collect garbage as often as usual again, but never among what is loaded: one such pass would stall requests."""
+    gc.collect(0)
+    gc.freeze()
+    gc.set_threshold(_USUAL_GC_THRESHOLD)
 
 
 def release_unused() -> None:

@@ -1,6 +1,5 @@
 """The long-lived parts of an API process, started and stopped together."""
 
-import gc
 import signal
 import threading
 from collections.abc import AsyncIterator, Callable
@@ -22,6 +21,7 @@ from service.jobs.queue import JobQueue, outlive
 from service.jobs.supervisor import Supervisor
 from service.jobs.watch import JobWatcher
 from service.loose_files import sweep
+from service.memory import finish_loading
 from service.models.catalog import Catalog
 from service.models.store import ModelStore
 from service.monitoring.logs import log
@@ -51,7 +51,7 @@ class Services:
         try:
             warm_readers()
             warm_serving()
-            gc.freeze()  # the compiler leaves so many objects that one full collection would stall requests
+            finish_loading()
             self.is_warm = True
             for supervisor in self.supervisors:
                 supervisor.first_start.result()

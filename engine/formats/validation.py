@@ -43,8 +43,6 @@ def usable_params(given: Mapping[str, Any]) -> tuple[CommonParams, int]:
         return params, make_objective(params).n_outputs
     except ParameterError as error:
         raise ModelFileError(f"The model file has a setting that cannot be used. {error}") from None
-    except RecursionError:
-        raise damaged("a setting is nested too deeply") from None
 
 
 def checked_model(

@@ -12,7 +12,7 @@ from service.jobs.attempt import AbandonedError, Attempt, Reporter, Update
 from service.jobs.schemas import Progress, Report, TrainRequest
 from service.jobs.scoring import score_dataset
 from service.jobs.training import train_model
-from service.memory import release_unused
+from service.memory import finish_loading, release_unused
 from service.monitoring.logs import job_id
 from service.problems import Problem
 from service.processes import become_child
@@ -29,6 +29,7 @@ def work(settings: Settings, scratch: Path, supervisor: Connection) -> None:
     os.nice(_NICENESS)  # before any pool of threads starts, as each inherits its creator's priority
     pa.set_cpu_count(settings.threads_per_job)
     files = FileStore(settings, scratch)
+    finish_loading()
     release_unused()
     supervisor.send(Update("queued", Report(progress=Progress(total=0))))
     while True:

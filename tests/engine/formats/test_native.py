@@ -67,7 +67,7 @@ def test_strided_arrays_are_saved_by_value(model):
         ({"n_features": "4"}, "header cannot be read"),
         ({"params": {"objective": "reg:unknown"}}, "reg:unknown"),
         ({"params": {"eta": -1}}, "`eta` cannot be -1"),
-        ({"params": {"monotone_constraints": "(" * 100_000}}, "nested too deeply"),
+        ({"params": {"monotone_constraints": "(" * 100_000}}, "`monotone_constraints` cannot be"),
         ({"params": {"objective": "multi:softprob", "num_class": 3}}, "`intercepts` must hold 3"),
     ],
 )
