@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
+from benchmarks.memory import megabytes, reset_peak
 from benchmarks.server import Running, running_server
 
 _ROWS = 20_000
@@ -56,11 +57,11 @@ CASES: dict[str, tuple[Callable[[], str], int, str]] = {
 def run(repeats: int, threads: int, only: str) -> Iterator[list[str]]:
     yield ["Reading", "Rows", "Upload, seconds", "Server's peak MB", "Peer", "Seconds", "Peak MB", "Ratio"]
     with running_server(threads=threads) as server, TemporaryDirectory() as folder:
-        for name, (sample, megabytes, format) in CASES.items():
+        for name, (sample, size, format) in CASES.items():
             if not re.search(only, name):
                 continue
             file = Path(folder, "file")
-            n_rows = _write(file, sample(), megabytes)
+            n_rows = _write(file, sample(), size)
             with ProcessPoolExecutor(1, get_context("spawn")) as peer:
                 peer.submit(int).result()  # so that it does not start up during an upload
                 turns = [
@@ -75,9 +76,9 @@ def run(repeats: int, threads: int, only: str) -> Iterator[list[str]]:
             ]
 
 
-def _write(file: Path, sample: str, megabytes: int) -> int:
+def _write(file: Path, sample: str, size_mb: int) -> int:
     first_line, _, rows = sample.encode().partition(b"\n")
-    copies = round(megabytes * 10**6 / len(rows))
+    copies = round(size_mb * 10**6 / len(rows))
     with file.open("wb") as out:
         out.writelines([first_line, b"\n", *[rows] * copies])
     return copies * rows.count(b"\n")
@@ -111,6 +112,6 @@ def _read(file: Path, format: str, threads: int) -> tuple[float, int]:
 
 def _take_peak(process: int | str) -> int:
     """The most megabytes that a process has held since this was last asked."""
-    peak = int(Path(f"/proc/{process}/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
-    Path(f"/proc/{process}/clear_refs").write_text("5")
+    peak = megabytes("VmHWM", process)
+    reset_peak(process)
     return peak

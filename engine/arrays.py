@@ -31,5 +31,12 @@ def aligned_zeros(count: int, dtype: DTypeLike) -> NDArray[Any]:
     return raw[start : start + size].view(dtype)
 
 
+def read_only(array: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """A contiguous view, or a copy if need be. numba compiles a kernel again for every other kind of array."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.setflags(write=False)
+    return view
+
+
 def record_type(**fields: DTypeLike) -> np.dtype[Any]:
     return np.dtype(list(fields.items()), align=True)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.arrays import Float32s, Int32s, Int64s, UInt32s
+from engine.arrays import Float32s, Int32s, Int64s, UInt32s, read_only
 from engine.data.matrix import Matrix, SparseMatrix
 from engine.jit import index, kernel
 
@@ -30,20 +30,13 @@ def by_column(matrix: Matrix) -> Columns:
         lengths = np.bincount(matrix.features, minlength=n_features)
         starts = lengths.cumsum() - lengths
         values, rows = np.empty(len(matrix.values), np.float32), np.empty(len(matrix.values), np.uint32)
-        row_starts, features = _read_only(matrix.row_starts), _read_only(matrix.features)
-        _transpose(row_starts, features, _read_only(matrix.values), starts.copy(), values, rows)
-        return Columns(_read_only(values), starts, lengths, 1, rows, n_rows, True)
+        row_starts, features = read_only(matrix.row_starts), read_only(matrix.features)
+        _transpose(row_starts, features, read_only(matrix.values), starts.copy(), values, rows)
+        return Columns(read_only(values), starts, lengths, 1, rows, n_rows, True)
     gap, step = (n_rows, 1) if matrix.flags.f_contiguous else (1, n_features)
-    values = _read_only(matrix.ravel("A"))
+    values = read_only(matrix.ravel("A"))
     starts, lengths = np.arange(n_features) * gap, np.full(n_features, n_rows)
     return Columns(values, starts, lengths, step, np.empty(0, np.uint32), n_rows, False)
-
-
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """numba compiles a kernel again for each mix of writable and read-only arrays."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 @kernel

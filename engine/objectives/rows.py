@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from engine.arrays import Bools, Float32s
+from engine.arrays import Bools, Float32s, read_only
 from engine.data.matrix import Targets
 from engine.errors import LabelError
 
@@ -15,10 +15,7 @@ Derivation = TypeVar("Derivation", bound=Callable[..., Any])
 
 
 def readable(values: Float32s) -> Float32s:
-    """A contiguous read-only view. numba would compile a kernel again for every other kind of array."""
-    view = np.ascontiguousarray(values, np.float32).view()
-    view.setflags(write=False)
-    return view
+    return read_only(values, np.float32)
 
 
 NO_WEIGHTS = readable(np.empty(0, np.float32))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.arrays import Float32s, Int32s, Int64s
+from engine.arrays import Float32s, Int32s, Int64s, read_only
 from engine.data.matrix import Matrix, SparseMatrix
 from engine.errors import EngineError
 from engine.jit import index, inline
@@ -18,14 +18,11 @@ Rows = tuple[Float32s, int, int, Int64s, Int32s]
 _CYCLES_WORTH_A_THREAD = 500_000
 
 
-def _read_only(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
-    """A flat view, or a copy if need be. numba compiles anew for an array that differs only in being writable."""
-    view = np.ascontiguousarray(array, dtype).ravel()
-    view.setflags(write=False)
-    return view
+def _flat(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
+    return read_only(array, dtype).ravel()
 
 
-_NO_ROW_STARTS, _NO_FEATURES = _read_only(np.empty(0), np.int64), _read_only(np.empty(0), np.int32)
+_NO_ROW_STARTS, _NO_FEATURES = _flat(np.empty(0), np.int64), _flat(np.empty(0), np.int32)
 
 
 def as_rows(matrix: Matrix, n_features: int) -> Rows:
@@ -33,11 +30,11 @@ def as_rows(matrix: Matrix, n_features: int) -> Rows:
     if width != n_features:
         raise EngineError(f"The model takes {n_features} features, but the rows have {width}.")
     if isinstance(matrix, SparseMatrix):
-        row_starts, features = _read_only(matrix.row_starts, np.int64), _read_only(matrix.features, np.int32)
-        return _read_only(matrix.values, np.float32), 0, 0, row_starts, features
+        row_starts, features = _flat(matrix.row_starts, np.int64), _flat(matrix.features, np.int32)
+        return _flat(matrix.values, np.float32), 0, 0, row_starts, features
     if matrix.strides[0] < matrix.strides[1]:
-        return _read_only(matrix.T, np.float32), 1, n_rows, _NO_ROW_STARTS, _NO_FEATURES
-    return _read_only(matrix, np.float32), width, 1, _NO_ROW_STARTS, _NO_FEATURES
+        return _flat(matrix.T, np.float32), 1, n_rows, _NO_ROW_STARTS, _NO_FEATURES
+    return _flat(matrix, np.float32), width, 1, _NO_ROW_STARTS, _NO_FEATURES
 
 
 def share_rows(work: Callable[[int, int], None], n_rows: int, cycles: float, team: Team) -> None:
