@@ -42,7 +42,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-dev
+bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 openapi: .venv/installed
@@ -77,3 +77,7 @@ $(BIN)/pip:
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
 	touch $@ .venv/installed
+
+.venv/installed-bench: .venv/installed-dev
+	$(BIN)/pip install -q -c constraints.txt -e '.[bench]'
+	touch $@

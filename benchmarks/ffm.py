@@ -64,7 +64,7 @@ def run(repeats: int, threads: int, only: str) -> Iterator[list[str]]:
                 ratio = f"{taken / seconds[threads]:.1f}x"
                 yield [name, library, str(count), str(epochs), f"{taken:.2f}", ratio, loss]
             if not has_peer:
-                yield [name, "xLearn", "skipped: pip install '.[bench]'"]
+                yield [name, "xLearn", "skipped: pip install '.[bench-ffm]'"]
 
 
 def clicks() -> tuple[Examples, Examples]:
