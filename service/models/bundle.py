@@ -18,6 +18,7 @@ from engine.formats.xgboost_import import import_xgboost
 from engine.learning import Model
 from engine.linear.model import LinearModel
 from engine.objectives.base import Objective
+from service.models.diagnostics import Diagnostics
 from service.models.layout import Layout
 from service.models.schemas import Importance, ModelSummary, Roles, Scores
 from service.tables.categories import category_name
@@ -35,6 +36,7 @@ class _Metadata(BaseModel):
     roles: Roles
     classes: list[Class] | None
     metrics: Scores
+    diagnostics: Diagnostics | None = None
 
 
 def count_classes(objective: Objective) -> int:
@@ -68,6 +70,7 @@ class Bundle:
     model: Model
     layout: Layout
     metrics: Scores
+    diagnostics: Diagnostics | None = None  # on held-out rows
 
     @classmethod
     def load(cls, data: bytes, max_features: int = _ANY_WIDTH) -> Self:
@@ -90,7 +93,7 @@ class Bundle:
             and len(layout.classes or ()) == len(set(map(str, layout.classes or ()))) == n_classes
         ):
             raise ModelFileError("The file's features or classes do not match its model. Export it again.")
-        return cls(model, layout, metadata.metrics)
+        return cls(model, layout, metadata.metrics, metadata.diagnostics)
 
     @classmethod
     def _from_xgboost(cls, data: bytes, max_features: int) -> Self:
@@ -109,7 +112,13 @@ class Bundle:
 
     def as_native(self) -> bytes:
         layout = self.layout
-        metadata = _Metadata(features=layout.features, roles=layout.roles, classes=layout.classes, metrics=self.metrics)
+        metadata = _Metadata(
+            features=layout.features,
+            roles=layout.roles,
+            classes=layout.classes,
+            metrics=self.metrics,
+            diagnostics=self.diagnostics,
+        )
         return dump_model(self.model, orjson.loads(metadata.model_dump_json()))
 
     def as_xgboost(self) -> bytes:

@@ -8,6 +8,7 @@ from engine.threads import Team
 from service.datasets.schemas import Dataset
 from service.errors import InvalidInputError
 from service.models.bundle import Bundle
+from service.models.diagnostics import diagnose
 from service.models.labelled import Labelled
 from service.models.schemas import Evaluation, EvaluationRequest
 from service.tables.encode import Encoder
@@ -34,5 +35,14 @@ def evaluate(
             margins[:, start : start + len(batch)] = bundle.model.margins(features, base_margins, team)
         margins = margins if rows is None else margins.take(rows, axis=1)
         metrics = {metric.name: metric.score(margins, targets, team) for metric in make_metrics(params)}
-    warnings = encoder.warnings()
-    return Evaluation(model=reference, dataset=dataset.id, rows=dataset.rows, metrics=metrics, warnings=warnings)
+    diagnostics = (
+        diagnose(bundle.model.objective, bundle.layout.classes, margins, targets) if request.diagnostics else None
+    )
+    return Evaluation(
+        model=reference,
+        dataset=dataset.id,
+        rows=dataset.rows,
+        metrics=metrics,
+        diagnostics=diagnostics,
+        warnings=encoder.warnings(),
+    )

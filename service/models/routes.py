@@ -63,6 +63,7 @@ async def describe_model(ref: Ref, services: ServicesDep) -> ModelDescription:
             n_features=schema.n_features,
             features=features,
             importance=bundle.importance,
+            diagnostics=bundle.diagnostics,
         )
 
     version = await to_thread.run_sync(services.models.get, ref)
@@ -134,7 +135,7 @@ async def import_model(name: Name, request: Request, services: ServicesDep, key:
 async def evaluate_model(
     ref: Ref, request: Annotated[EvaluationRequest, Body(openapi_examples=examples.EVALUATION)], services: ServicesDep
 ) -> Evaluation:
-    """Metrics on labelled data."""
+    """Metrics on labelled data, and on request a ROC curve and confusion matrix, or predicted against actual."""
 
     def score() -> Evaluation:
         dataset = services.datasets.get(request.dataset)

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, WithJsonSchema
 from pydantic.json_schema import SkipJsonSchema
 
 from engine.learners import LEARNERS
+from service.models.diagnostics import Diagnostics
 from service.tables.labels import Class
 from service.tables.options import ColumnType
 
@@ -25,7 +26,7 @@ Scores = dict[str, dict[str, float | None]]
 
 
 def _if_any(description: str) -> Any:
-    """A field that only some models have. The others leave it out."""
+    """A field that only some replies have. The others leave it out."""
     return Field(None, description=description, exclude_if=lambda value: value is None)
 
 
@@ -83,6 +84,7 @@ class ModelDescription(ModelVersion):
     n_features: int
     features: list[ModelFeature] = Field(description="In the order of a row sent as an array; the first 100,000.")
     importance: Importance
+    diagnostics: Diagnostics | None = Field(description="Measured on rows held out in training. Null if none were.")
     intercept: float | list[float] | None = _if_any("`gblinear`: a number, or one for each of more than two classes.")
     coefficients: dict[str, float | list[float]] | None = _if_any(
         "`gblinear`: by column, or by `column=category`, in the units of the input. "
@@ -100,6 +102,7 @@ class EvaluationRequest(BaseModel, extra="forbid"):
     weight: str | None = Field(None, description="Default: the model's own weight column. Null is no weights.")
     group: str | None = Field(None, description="Default: the model's own group column.")
     eval_metric: list[str] | str | None = Field(None, description="Default: the model's own metrics.")
+    diagnostics: bool = Field(False, strict=True, description="Also return what charts need.")
 
 
 class Evaluation(BaseModel):
@@ -107,4 +110,5 @@ class Evaluation(BaseModel):
     dataset: str
     rows: int
     metrics: dict[str, float | None]
+    diagnostics: Diagnostics | None = _if_any("If they were asked for.")
     warnings: list[str]
