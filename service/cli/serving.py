@@ -1,9 +1,8 @@
-"""The `boostyard` command.
+"""The commands that run on the server's machine.
 
-Imports are late, so that --help is quick and the kernel cache is chosen before any kernel is declared.
+Imports are late, so that the other commands start quickly and the kernel cache is chosen before any kernel is declared.
 """
 
-import asyncio
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,15 +15,7 @@ if TYPE_CHECKING:
 DataDir = Annotated[Path | None, typer.Option(help="Where all is kept.", show_default="boostyard-data")]
 Workers = Annotated[int | None, typer.Option(help="Jobs that run at once.", show_default="1")]
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-
-@app.callback()
-def main() -> None:
-    """Upload a table, train a model, predict over HTTP."""
-
-
-@app.command()
 def serve(
     host: Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")] = None,
     port: Annotated[int | None, typer.Option(help="The port to listen on.", show_default="8000")] = None,
@@ -46,7 +37,6 @@ def serve(
     run_server(settings)
 
 
-@app.command()
 def worker(data_dir: DataDir = None, workers: Workers = None) -> None:
     """Run jobs, with no API. It shares a server's data folder, or its database and file store."""
     settings = _read_settings(data_dir=data_dir, workers=workers)
@@ -54,12 +44,13 @@ def worker(data_dir: DataDir = None, workers: Workers = None) -> None:
         raise typer.BadParameter("With 0, nothing would run. Use 1 or more.", param_hint="--workers")
     _prepare(settings)
 
+    import asyncio
+
     from service.jobs.standalone import run_workers
 
     raise typer.Exit(0 if asyncio.run(run_workers(settings)) else 1)
 
 
-@app.command("compile")
 def compile_kernels() -> None:
     """Fill the kernel cache for this CPU, so that the first start is quick."""
     from engine.warmup import warm_training
