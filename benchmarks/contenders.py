@@ -1,7 +1,8 @@
 """One way to train for each library. Each takes XGBoost's parameters, bins the data itself, and returns a scorer."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,13 +10,23 @@ from benchmarks.problems import Part, Problem
 from engine.arrays import Float32s
 from engine.data.matrix import Examples, Matrix, SparseMatrix, Targets
 
-Scorer = Callable[[Any], Float32s]
-"""From features to margins, (n_outputs, n_rows)."""
-Contender = Callable[[Problem, dict[str, Any], int, int], Scorer]
+Scorer = Callable[[Any, int], Float32s]
+"""From features and a number of rounds to margins, (n_outputs, n_rows)."""
 
+
+class Watch(NamedTuple):
+    on_round: Callable[[], object] = lambda: None
+    validates: bool = False  # whether the test rows are scored after every round
+
+
+Contender = Callable[[Problem, dict[str, Any], int, int, Watch], Scorer]
+
+UNWATCHED = Watch()
 _LIGHTGBM_OBJECTIVES = {
     "binary:logistic": "binary",
     "reg:squarederror": "l2",
+    "reg:absoluteerror": "l1",
+    "reg:tweedie": "tweedie",
     "count:poisson": "poisson",
     "multi:softprob": "multiclass",
     "rank:ndcg": "lambdarank",
@@ -32,65 +43,97 @@ def targets_of(part: Part) -> Targets:
     return Targets(part.labels, group_starts=part.group_starts)
 
 
-def fit_boostyard(problem: Problem, params: dict[str, Any], rounds: int, threads: int) -> Any:
+def fit_boostyard(problem: Problem, params: dict[str, Any], rounds: int, threads: int, watch: Watch = UNWATCHED) -> Any:
     from engine.learners import parse_params
     from engine.training import Schedule, train
 
-    examples = Examples(as_matrix(problem.train.features), targets_of(problem.train), problem.category_counts)
-    return train(parse_params(params), examples, Schedule(rounds), threads=threads).model
+    examples, test = (
+        Examples(as_matrix(part.features), targets_of(part), problem.category_counts)
+        for part in (problem.train, problem.test)
+    )
+    return train(
+        parse_params(params),
+        examples,
+        Schedule(rounds),
+        validation=test if watch.validates else None,
+        threads=threads,
+        on_round=lambda *_: watch.on_round(),
+    ).model
 
 
-def fit_xgboost(problem: Problem, params: dict[str, Any], rounds: int, threads: int) -> Any:
+def fit_xgboost(problem: Problem, params: dict[str, Any], rounds: int, threads: int, watch: Watch = UNWATCHED) -> Any:
     import xgboost
 
-    counts = problem.category_counts
-    kinds = None if counts is None else ["c" if count else "q" for count in counts]
-    matrix = xgboost.QuantileDMatrix(
-        problem.train.features,
-        problem.train.labels,
-        group=_group_sizes(problem.train),
-        feature_types=kinds,
-        enable_categorical=True,
-        max_bin=params.get("max_bin", 256),
-        nthread=threads,
-    )
-    return xgboost.train(params | {"nthread": threads}, matrix, rounds)
+    class Ticker(xgboost.callback.TrainingCallback):
+        def after_iteration(self, *_: Any, **__: Any) -> bool:
+            watch.on_round()
+            return False
+
+    def matrix(part: Part, like: Any = None) -> Any:
+        counts = problem.category_counts
+        return xgboost.QuantileDMatrix(
+            part.features,
+            part.labels,
+            ref=like,
+            group=_group_sizes(part),
+            feature_types=None if counts is None else ["c" if count else "q" for count in counts],
+            enable_categorical=True,
+            max_bin=params.get("max_bin", 256),
+            nthread=threads,
+        )
+
+    rows = matrix(problem.train)
+    evals = [(rows, "train"), (matrix(problem.test, rows), "validation")] if watch.validates else []
+    params = params | {"nthread": threads}
+    return xgboost.train(params, rows, rounds, evals=evals, verbose_eval=False, callbacks=[Ticker()])
 
 
 def _group_sizes(part: Part) -> Any:
     return None if part.group_starts is None else np.diff(part.group_starts)
 
 
-def _boostyard(problem: Problem, params: dict[str, Any], rounds: int, threads: int) -> Scorer:
-    model = fit_boostyard(problem, params, rounds, threads)
-    return lambda features: model.margins(as_matrix(features))
+def _boostyard(problem: Problem, params: dict[str, Any], rounds: int, threads: int, watch: Watch) -> Scorer:
+    model = fit_boostyard(problem, params, rounds, threads, watch)
+    return lambda features, used: model.first_rounds(used).margins(as_matrix(features))
 
 
-def _xgboost(problem: Problem, params: dict[str, Any], rounds: int, threads: int) -> Scorer:
-    booster = fit_xgboost(problem, params, rounds, threads)
-    return lambda features: np.atleast_2d(booster.inplace_predict(features, predict_type="margin").T)
+def _xgboost(problem: Problem, params: dict[str, Any], rounds: int, threads: int, watch: Watch) -> Scorer:
+    predict = partial(fit_xgboost(problem, params, rounds, threads, watch).inplace_predict, predict_type="margin")
+    return lambda features, used: np.atleast_2d(predict(features, iteration_range=(0, used)).T)
 
 
-def _lightgbm(problem: Problem, params: dict[str, Any], rounds: int, threads: int) -> Scorer:
+def _lightgbm(
+    problem: Problem, params: dict[str, Any], rounds: int, threads: int, watch: Watch, quantized: bool = False
+) -> Scorer:
     import lightgbm
 
-    depth, counts = params.get("max_depth", 6), problem.category_counts
+    depth, counts, n_classes = params.get("max_depth", 6), problem.category_counts, params.get("num_class", 1)
     settings = {
         "objective": _LIGHTGBM_OBJECTIVES[params["objective"]],
-        "num_class": params.get("num_class", 1),
-        "learning_rate": params["eta"],
+        "num_class": n_classes,
+        # Its softmax hessian is K / (K - 1) times p (1 - p), where XGBoost's is twice that. This makes the steps equal.
+        "learning_rate": params["eta"] * (n_classes / (n_classes - 1) / 2 if n_classes > 1 else 1),
         "max_depth": depth or -1,
         "num_leaves": params.get("max_leaves") or 2**depth,
         "lambda_l2": 1,
         "min_sum_hessian_in_leaf": 1,
+        "use_quantized_grad": quantized,
+        "metric": params["eval_metric"] if watch.validates else "none",
         "num_threads": threads,
         "verbose": -1,
     }
     categorical = [] if counts is None else np.flatnonzero(counts).tolist()
     part = problem.train
     rows = lightgbm.Dataset(part.features, part.labels, group=_group_sizes(part), categorical_feature=categorical)
-    booster = lightgbm.train(settings, rows, rounds)
-    return lambda features: np.atleast_2d(np.asarray(booster.predict(features, raw_score=True), np.float32).T)
+    valid_sets = [rows, rows.create_valid(problem.test.features, problem.test.labels)] if watch.validates else None
+    booster = lightgbm.train(settings, rows, rounds, valid_sets=valid_sets, callbacks=[lambda _: watch.on_round()])
+    predict = partial(booster.predict, raw_score=True)
+    return lambda features, used: np.atleast_2d(np.asarray(predict(features, num_iteration=used), np.float32).T)
 
 
-CONTENDERS: dict[str, Contender] = {"boostyard": _boostyard, "XGBoost": _xgboost, "LightGBM": _lightgbm}
+CONTENDERS: dict[str, Contender] = {
+    "boostyard": _boostyard,
+    "XGBoost": _xgboost,
+    "LightGBM": _lightgbm,
+    "LightGBM quantized": partial(_lightgbm, quantized=True),
+}

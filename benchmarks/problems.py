@@ -1,16 +1,19 @@
 """The data that is timed: generated here, or public datasets read from BOOSTYARD_REAL_DATA."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from engine.arrays import Float32s, Int32s, Int64s
 
 REAL_DATA = Path(os.environ.get("BOOSTYARD_REAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
 GROUP_ROWS = 50
+_TEST_ROWS = 20_000
 
 
 @dataclass
@@ -36,11 +39,89 @@ def _signal(n_rows: int, n_columns: int, seed: int) -> tuple[Float32s, Float32s]
 
 def dense_part(n_rows: int, n_columns: int, seed: int) -> Part:
     features, signal = _signal(n_rows, n_columns, seed)
-    return Part(features, (signal > np.random.default_rng(-seed % 99).logistic(size=n_rows)).astype(np.float32))
+    return Part(features, yes_or_no(signal, np.random.default_rng(-seed % 99)).astype(np.float32))
 
 
 def dense(n_rows: int, n_columns: int) -> Problem:
     return Problem(dense_part(n_rows, n_columns, 1), dense_part(50_000, n_columns, 2))
+
+
+def varied(
+    n_rows: int,
+    n_columns: int,
+    label: Callable[[Float32s, Generator], Any],
+    recode: Callable[[Float32s], Any] = np.asarray,
+) -> Problem:
+    """`label` draws labels from the signal, and `recode` changes what is seen of the features."""
+
+    def part(rows: int, seed: int) -> Part:
+        features, signal = _signal(rows, n_columns, seed)
+        return Part(recode(features), np.asarray(label(signal, np.random.default_rng(-seed % 99)), np.float32))
+
+    return Problem(part(n_rows, 1), part(_TEST_ROWS, 2))
+
+
+def yes_or_no(signal: Float32s, random: Generator) -> Any:
+    return signal > random.logistic(size=len(signal))
+
+
+def amounts(signal: Float32s, random: Generator) -> Any:
+    return signal + random.standard_t(3, len(signal))
+
+
+def claims(signal: Float32s, random: Generator) -> Any:
+    return random.gamma(random.poisson(np.exp(signal / 2 - 1)))
+
+
+def lifetimes(signal: Float32s, random: Generator) -> Any:
+    """Negative where the event was not seen."""
+    return random.exponential(np.exp(-signal / 2)) * random.choice([1, 1, -1], len(signal))
+
+
+def few_values(features: Float32s) -> Float32s:
+    """From 2 to 11 in a column."""
+    steps = 1 + np.arange(features.shape[1], dtype=np.float32) % 10
+    return np.asarray(np.rint(np.clip(features / 4 + 0.5, 0, 1) * steps), np.float32)
+
+
+def mostly_missing(features: Float32s) -> Float32s:
+    return np.where(np.random.default_rng(len(features)).random(features.shape, np.float32) < 0.9, np.nan, features)
+
+
+def categories(n_rows: int, counts: list[int]) -> Problem:
+    """A category stands for a range of the hidden number, and the codes are shuffled."""
+
+    def recode(features: Float32s) -> Float32s:
+        for column, count in enumerate(counts):
+            ranges = (count - 0.01) / (1 + np.exp(-1.7 * features[:, column]))
+            features[:, column] = np.random.default_rng(column).permutation(count)[ranges.astype(int)]
+        return features
+
+    return replace(varied(n_rows, len(counts), yes_or_no, recode), category_counts=np.array(counts, np.int32))
+
+
+def classes(n_rows: int, n_columns: int, n_classes: int) -> Problem:
+    def part(rows: int, seed: int) -> Part:
+        random = np.random.default_rng(seed)
+        labels, centres = random.integers(n_classes, size=rows), np.random.default_rng(0).random((n_classes, n_columns))
+        features = 2 * centres[labels] + random.standard_normal((rows, n_columns))
+        return Part(features.astype(np.float32), labels.astype(np.float32))
+
+    return Problem(part(n_rows, 1), part(_TEST_ROWS // 4, 2))
+
+
+def word_counts(n_rows: int, n_words: int, per_row: int) -> Problem:
+    from scipy.sparse import csr_matrix
+
+    def part(rows: int, seed: int) -> Part:
+        random = np.random.default_rng(seed)
+        words = (n_words ** random.random(rows * per_row)).astype(np.int32) - 1
+        counts = csr_matrix((np.ones(len(words), np.float32), words, np.arange(rows + 1) * per_row), (rows, n_words))
+        counts.sum_duplicates()
+        signal = counts @ np.random.default_rng(0).standard_normal(n_words) / np.sqrt(per_row / 4)
+        return Part(counts, yes_or_no(signal - signal.mean(), random).astype(np.float32))
+
+    return Problem(part(n_rows, 1), part(_TEST_ROWS, 2))
 
 
 def ranking(n_rows: int, n_columns: int) -> Problem:

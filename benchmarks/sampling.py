@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.contenders import CONTENDERS
+from benchmarks.cases import CASES
+from benchmarks.contenders import CONTENDERS, UNWATCHED
 from benchmarks.problems import Part, Problem
-from benchmarks.training import CASES
 
 _LIBRARIES = "boostyard", "XGBoost"
 _SAMPLINGS = [("uniform", 1.0)] + [(way, share) for share in (0.5, 0.2, 0.1) for way in ("uniform", "gradient_based")]
@@ -34,7 +34,7 @@ def run(repeats: int, threads: int, only: str) -> Iterator[list[str]]:
         for row in wanted:
             params = case.params | dict(zip(["sampling_method", "subsample"], rows[row], strict=True))
             for library in _LIBRARIES:
-                CONTENDERS[library](few, params, 1, threads)  # loads its code
+                CONTENDERS[library](few, params, 1, threads, UNWATCHED)  # loads its code
             turns = [
                 [_measure(library, problem, params | {"seed": seed}, case.rounds, threads) for library in _LIBRARIES]
                 for seed in range(repeats)
@@ -49,6 +49,6 @@ def run(repeats: int, threads: int, only: str) -> Iterator[list[str]]:
 def _measure(library: str, problem: Problem, params: dict[str, Any], rounds: int, threads: int) -> tuple[float, float]:
     """Held-out logloss, and seconds."""
     start = time.perf_counter()
-    scorer = CONTENDERS[library](problem, params, rounds, threads)
-    seconds, [margins] = time.perf_counter() - start, scorer(problem.test.features)
+    scorer = CONTENDERS[library](problem, params, rounds, threads, UNWATCHED)
+    seconds, [margins] = time.perf_counter() - start, scorer(problem.test.features, rounds)
     return float(np.mean(np.logaddexp(0, margins) - problem.test.labels * margins, dtype=np.float64)), seconds

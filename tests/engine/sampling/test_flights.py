@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks import problems
-from benchmarks.contenders import CONTENDERS
+from benchmarks.contenders import CONTENDERS, UNWATCHED
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +17,7 @@ def test_gradient_based_sampling_beats_uniform_and_matches_xgboost(flights, shar
     def held_out_loss(library, method):
         params = {"objective": "binary:logistic", "eta": 0.2, "subsample": share, "sampling_method": method}
         params |= dict.fromkeys(["lambda", "min_child_weight"], 100 * (share if method == "uniform" else 1))
-        [margins] = CONTENDERS[library](flights, params, 50, 1)(flights.test.features)
+        [margins] = CONTENDERS[library](flights, params, 50, 1, UNWATCHED)(flights.test.features, 50)
         return np.mean(np.logaddexp(0, margins) - flights.test.labels * margins)
 
     loss = held_out_loss("boostyard", "gradient_based")
