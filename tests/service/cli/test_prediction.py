@@ -55,9 +55,9 @@ def test_a_file_past_the_reply_limit_goes_through_a_job(api, cli, regressor, fra
 
 
 def test_a_job_reads_categories_as_a_request_does(api, cli, by_job, tmp_path):
-    rows = "".join(f"{size},{y}\n" for y, size in enumerate(["$5", "7%", "1,000", "large"])) * 30
+    rows = "".join(f'"{size}",{y}\n' for y, size in enumerate(["$5", "7%", "(2)", "large"])) * 30
     model = api.train(api.upload(f"size,y\n{rows}", categorical="size"))["model"]
-    (file := tmp_path / "sizes.csv").write_text('Size,n\n$5,1\n7%,2\n"1,000",3\n\n')
+    (file := tmp_path / "sizes.csv").write_text("Size,n\n$5,1\n7%,2\n(2),3\n\n")
     direct = cli("predict", model, file).stdout
     by_job()
     result = cli("predict", model, file)
