@@ -1,0 +1,106 @@
+"""Which rows are trained on, and which are held out to judge by."""
+
+import math
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+
+from engine.arrays import Bools, Int32s
+from engine.data.matrix import Examples, Targets
+from engine.errors import LabelError
+from engine.objectives.registry import make_metrics, make_objective
+from engine.params import CommonParams
+from engine.threads import SOLO
+from engine.tuning.subsets import forget_unseen, is_small, source_of, spending, take, take_targets
+
+Split = Callable[[], tuple[Examples, Examples]]
+"""Gives the rows to train on and those held out. Where memory allows they are the same objects, binned only once."""
+
+ROW_BYTES = 24  # a row's place in the draw and in a split, and copies of its label, weight and base margin
+_NEVER_HELD = -1
+_LABEL_BANDS = 16
+_GOLDEN = np.uint32(0x9E3779B9)
+
+
+class Draw:
+    """Rows, or whole groups, in a shuffled order that keeps like labels together. Dealing them out stratifies them."""
+
+    def __init__(self, targets: Targets, params: CommonParams) -> None:
+        self._targets, self._params = targets, params
+        starts, strata = targets.group_starts, _strata(targets, params)
+        is_held = np.ones(len(strata), np.bool_)
+        if starts is None and make_objective(params).task != "regression":
+            is_held = (np.bincount(strata) > 1)[strata]  # a class of one row is kept for training
+        if targets.weights is not None:
+            strata[(targets.weights if starts is None else targets.weights[starts[:-1]]) == 0] = strata.max() + 1
+        order = np.flatnonzero(is_held).astype(np.int32)
+        np.random.default_rng(params.seed % 2**64).shuffle(order)
+        places = np.full(len(strata), _NEVER_HELD, np.int32)
+        places[order[np.argsort(strata[order], kind="stable")]] = np.arange(len(order), dtype=np.int32)
+        self.n_units = len(order)  # rows or groups that can be held out
+        self._places: Int32s = places if starts is None else np.repeat(places, np.diff(starts))
+
+    def fold(self, number: int, n_folds: int) -> Bools:
+        held: Bools = (self._places % n_folds == number) & (self._places != _NEVER_HELD)
+        return held
+
+    def share(self, low: float, high: float) -> Bools:
+        """About `high - low` of every stratum. Ranges within 0 to 1 that do not overlap share no row."""
+        spread = self._places.view(np.uint32) * _GOLDEN  # multiples of the golden ratio fill any range evenly
+        inside: Bools = (spread >= int(low * 2**32)) & (spread <= int(high * 2**32) - 1)
+        return np.where(self._places == _NEVER_HELD, low > 0, inside)
+
+    def can_judge(self, training: Bools, held: Bools, needs_score: bool = True) -> bool:
+        """Whether both sides have weight, and the deciding metric has a value on the held-out one."""
+        weights = self._targets.weights
+        if not all(side.any() and (weights is None or weights[side].any()) for side in (training, held)):
+            return False
+        if not needs_score:
+            return True
+        margins = np.zeros((make_objective(self._params).n_outputs, int(held.sum())), np.float32)
+        return not math.isnan(make_metrics(self._params)[-1].score(margins, take_targets(self._targets, held), SOLO))
+
+    def check_folds(self, n_folds: int, picks_best: bool) -> None:
+        if self.n_units < n_folds:
+            units = "rows" if self._targets.group_starts is None else "groups"
+            raise LabelError(
+                f"`validation.folds` is {n_folds}, but only {self.n_units} {units} can be held out. Use fewer folds."
+            )
+        for number in range(n_folds):
+            if not self.can_judge(~(held := self.fold(number, n_folds)), held, picks_best):
+                raise LabelError(
+                    f"`{make_metrics(self._params)[-1].name}` is undefined on fold {number + 1} of {n_folds}, which "
+                    "lacks a class or has no weight. Lower `validation.folds`, or end `eval_metric` with another metric."
+                )
+
+
+def _strata(targets: Targets, params: CommonParams) -> np.ndarray:
+    if targets.group_starts is not None:
+        return np.zeros(len(targets.group_starts) - 1, np.uint16)
+    if make_objective(params).task != "regression":
+        return np.rint(targets.labels).astype(np.uint16)
+    # Bands halve towards the top, so that each side gets its share of a long tail.
+    edges = np.unique(np.quantile(targets.labels, 1 - 0.5 ** np.arange(1, _LABEL_BANDS)))
+    return edges.searchsorted(targets.labels).astype(np.uint16)
+
+
+def make_splits(examples: Examples, sides: list[Callable[[], tuple[Bools, Bools]]], recodes: bool = True) -> list[Split]:
+    """Each of `sides` marks the rows to train on and to hold out. With `recodes`, unseen categories are missing."""
+    n_rows, keeps = len(examples.targets.labels), len(sides) == 1 or is_small(examples, len(sides))
+    others = (len(sides) - 1) * (source_of(examples.features).nbytes + ROW_BYTES * n_rows) * keeps
+    examples = spending(examples, ROW_BYTES * n_rows + others)
+
+    def split(mark: Callable[[], tuple[Bools, Bools]]) -> tuple[Examples, Examples]:
+        training, held = (take(examples, side) for side in mark())
+        return forget_unseen(training, held) if recodes else (training, held)
+
+    splits = [partial(split, mark) for mark in sides]
+    return [cache(each) if keeps else each for each in splits]
+
+
+def fold_sides(draw: Draw, n_folds: int) -> list[Callable[[], tuple[Bools, Bools]]]:
+    def mark(number: int) -> tuple[Bools, Bools]:
+        return ~(held := draw.fold(number, n_folds)), held
+
+    return [partial(mark, number) for number in range(n_folds)]
