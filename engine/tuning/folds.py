@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from engine.learning import History, Model, Scores
+from engine.learning import History, Model
 from engine.objectives.registry import make_metrics
 from engine.params import CommonParams
 from engine.training import Schedule
@@ -26,11 +26,6 @@ class Assessment:
     loss: float  # the deciding metric at the best round, negated if higher is better
     folds: list[dict[str, float]]  # each split's held-out scores at that round
     timed_out: bool
-
-    @property
-    def scores(self) -> Scores:
-        at = self.best_round - 1
-        return {part: {name: values[at] for name, values in curves.items()} for part, curves in self.history.items()}
 
 
 @dataclass
@@ -61,7 +56,9 @@ class CrossValidation:
         while True:
             behind = [number for number, fold in enumerate(folds) if fold.n_rounds < goal]
             for done, number in enumerate(behind):
-                if self._extend(number, Schedule(min(goal, reach), own_patience, deadline.share(1 / (len(behind) - done)))):
+                if self._extend(
+                    number, Schedule(min(goal, reach), own_patience, deadline.share(1 / (len(behind) - done)))
+                ):
                     reach = folds[number].n_rounds
             history = _mean([fold.history for fold in folds], length := min(fold.n_rounds for fold in folds))
             losses = np.array(history["validation"][self._metric.name]) * (-1 if self._metric.higher_is_better else 1)

@@ -11,7 +11,9 @@ from engine.tuning.subsets import take
 from engine.tuning.task import Choice, Settings, Task
 
 MOST_ROUNDS = 2000
-TOO_FEW_ROWS = "Too few rows can be held out to choose settings by, so the model has cautious ones and no held-out score."
+TOO_FEW_ROWS = (
+    "Too few rows can be held out to choose settings by, so the model has cautious ones and no held-out score."
+)
 _SAMPLED_MARGINS = 200_000
 
 

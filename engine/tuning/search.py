@@ -6,7 +6,6 @@ from itertools import zip_longest
 
 import numpy as np
 
-from engine.errors import LabelError
 from engine.training import Schedule
 from engine.tuning.runner import Deadline, Runner
 from engine.tuning.spaces import Space, space_of
@@ -39,7 +38,9 @@ class _Study:
 
     def ask(self) -> tuple[int, Settings]:
         asked = self._study.ask(dict(self._distributions))
-        drawn = {name: float(f"{value:.3g}") if isinstance(value, float) else value for name, value in asked.params.items()}
+        drawn = {
+            name: float(f"{value:.3g}") if isinstance(value, float) else value for name, value in asked.params.items()
+        }
         return asked.number, self._start | drawn
 
     def tell(self, trial: Trial) -> None:
@@ -62,8 +63,6 @@ def tune(
 ) -> Choice:
     """The best trial's settings, with enough of the `seconds` left to train them on all of the task's examples."""
     deadline, space, splits = Deadline(seconds), space_of(task, fixed), task.splits()
-    if not splits:
-        raise LabelError("Too few rows can be held out to compare trials by. Add rows, or leave out `kind`.")
     study, trials, best = _Study(space, task.params.seed), list[Trial](), None
     refit_cost = _REFIT_MARGIN * task.n_rows / (len(splits) * len(splits[0]()[0].targets.labels))  # of a trial's
 

@@ -26,7 +26,13 @@ class Space(NamedTuple):
 def space_of(task: Task, fixed: frozenset[str]) -> Space:
     """`fixed` names the parameters that were given."""
     params = task.params
-    space = _trees(task) if isinstance(params, TreeParams) else _ffm(params) if isinstance(params, FfmParams) else _linear(task)
+    space = (
+        _trees(task)
+        if isinstance(params, TreeParams)
+        else _ffm(params)
+        if isinstance(params, FfmParams)
+        else _linear(task)
+    )
     start = {name: value for name, value in space.start.items() if name not in fixed}
     ranges = {
         name: each._replace(low=min(each.low, start[name]), high=max(each.high, start[name]))
@@ -58,7 +64,12 @@ def _linear(task: Task) -> Space:
 
 
 def _ffm(params: FfmParams) -> Space:
-    ranges = {"eta": Range(0.02, 1.0), "shrinkage": Range(0.1, 10.0), "lambda": Range(1e-8, 1e-2), "factors": Range(2, 16)}
+    ranges = {
+        "eta": Range(0.02, 1.0),
+        "shrinkage": Range(0.1, 10.0),
+        "lambda": Range(1e-8, 1e-2),
+        "factors": Range(2, 16),
+    }
     if params.optimizer == "ftrl":
         ranges["ftrl_alpha"] = Range(0.02, 1.0)
     defaults = params.model_dump()

@@ -14,10 +14,14 @@ from engine.params import CommonParams
 from engine.threads import SOLO
 from engine.tuning.subsets import forget_unseen, is_small, source_of, spending, take, take_targets
 
+Sides = Callable[[], tuple[Bools, Bools]]
+"""Marks the rows to train on, and those to hold out."""
 Split = Callable[[], tuple[Examples, Examples]]
 """Gives the rows to train on and those held out. Where memory allows they are the same objects, binned only once."""
 
 ROW_BYTES = 24  # a row's place in the draw and in a split, and copies of its label, weight and base margin
+_FOLDS = 5
+_ENOUGH_HELD, _MOST_HELD = 5_000, 100_000  # rows
 _NEVER_HELD = -1
 _LABEL_BANDS = 16
 _GOLDEN = np.uint32(0x9E3779B9)
@@ -41,9 +45,22 @@ class Draw:
         self.n_units = len(order)  # rows or groups that can be held out
         self._places: Int32s = places if starts is None else np.repeat(places, np.diff(starts))
 
-    def fold(self, number: int, n_folds: int) -> Bools:
-        held: Bools = (self._places % n_folds == number) & (self._places != _NEVER_HELD)
-        return held
+    def fold_sides(self, n_folds: int) -> list[Sides]:
+        def mark(number: int) -> tuple[Bools, Bools]:
+            held = (self._places % n_folds == number) & (self._places != _NEVER_HELD)
+            return ~held, held
+
+        return [partial(mark, number) for number in range(n_folds)]
+
+    def own_sides(self, most_rows: float = math.inf) -> list[Sides]:
+        """For a job that names no validation: one holdout, or several if they are small. None may be possible."""
+        n_rows = len(self._places)
+        if n_rows < _FOLDS * _ENOUGH_HELD and n_rows <= most_rows:
+            usable = [mark for mark in self.fold_sides(max(2, min(_FOLDS, self.n_units))) if self._can_judge(*mark())]
+            return usable[: round(_FOLDS * _ENOUGH_HELD / n_rows)]
+        held_share = min(1 / _FOLDS, _MOST_HELD / n_rows, most_rows / n_rows)
+        sides = self.share(held_share, min(1, held_share + most_rows / n_rows)), self.share(0, held_share)
+        return [lambda: sides] if self._can_judge(*sides) else []
 
     def share(self, low: float, high: float) -> Bools:
         """About `high - low` of every stratum. Ranges within 0 to 1 that do not overlap share no row."""
@@ -51,7 +68,7 @@ class Draw:
         inside: Bools = (spread >= int(low * 2**32)) & (spread <= int(high * 2**32) - 1)
         return np.where(self._places == _NEVER_HELD, low > 0, inside)
 
-    def can_judge(self, training: Bools, held: Bools, needs_score: bool = True) -> bool:
+    def _can_judge(self, training: Bools, held: Bools, needs_score: bool = True) -> bool:
         """Whether both sides have weight, and the deciding metric has a value on the held-out one."""
         weights = self._targets.weights
         if not all(side.any() and (weights is None or weights[side].any()) for side in (training, held)):
@@ -67,11 +84,11 @@ class Draw:
             raise LabelError(
                 f"`validation.folds` is {n_folds}, but only {self.n_units} {units} can be held out. Use fewer folds."
             )
-        for number in range(n_folds):
-            if not self.can_judge(~(held := self.fold(number, n_folds)), held, picks_best):
+        for number, mark in enumerate(self.fold_sides(n_folds)):
+            if not self._can_judge(*mark(), picks_best):
                 raise LabelError(
                     f"`{make_metrics(self._params)[-1].name}` is undefined on fold {number + 1} of {n_folds}, which "
-                    "lacks a class or has no weight. Lower `validation.folds`, or end `eval_metric` with another metric."
+                    "lacks a class or has no weight. Use fewer folds, or end `eval_metric` with another metric."
                 )
 
 
@@ -85,22 +102,15 @@ def _strata(targets: Targets, params: CommonParams) -> np.ndarray:
     return edges.searchsorted(targets.labels).astype(np.uint16)
 
 
-def make_splits(examples: Examples, sides: list[Callable[[], tuple[Bools, Bools]]], recodes: bool = True) -> list[Split]:
-    """Each of `sides` marks the rows to train on and to hold out. With `recodes`, unseen categories are missing."""
+def make_splits(examples: Examples, sides: list[Sides], recodes: bool = True) -> list[Split]:
+    """With `recodes`, a category that only held-out rows have counts as missing."""
     n_rows, keeps = len(examples.targets.labels), len(sides) == 1 or is_small(examples, len(sides))
     others = (len(sides) - 1) * (source_of(examples.features).nbytes + ROW_BYTES * n_rows) * keeps
     examples = spending(examples, ROW_BYTES * n_rows + others)
 
-    def split(mark: Callable[[], tuple[Bools, Bools]]) -> tuple[Examples, Examples]:
+    def split(mark: Sides) -> tuple[Examples, Examples]:
         training, held = (take(examples, side) for side in mark())
         return forget_unseen(training, held) if recodes else (training, held)
 
     splits = [partial(split, mark) for mark in sides]
     return [cache(each) if keeps else each for each in splits]
-
-
-def fold_sides(draw: Draw, n_folds: int) -> list[Callable[[], tuple[Bools, Bools]]]:
-    def mark(number: int) -> tuple[Bools, Bools]:
-        return ~(held := draw.fold(number, n_folds)), held
-
-    return [partial(mark, number) for number in range(n_folds)]

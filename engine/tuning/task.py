@@ -1,5 +1,6 @@
 """What settings are chosen for, what was chosen, and the last run, which makes the model."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,15 +13,11 @@ from engine.training import Schedule
 from engine.tuning.folds import Assessment, CrossValidation
 from engine.tuning.held_out import HeldOut
 from engine.tuning.runner import Deadline, Runner
-from engine.tuning.splits import Draw, Split, fold_sides, make_splits
+from engine.tuning.splits import Draw, Split, make_splits
 from engine.tuning.subsets import forget_unseen, take
 
 Settings = dict[str, Any]
 """Parameters by their usual names."""
-
-_FOLDS = 5
-_ENOUGH_HELD = 5_000  # rows or groups; small tables hold out several folds to come nearer to it
-_MOST_HELD = 100_000
 
 
 @dataclass(frozen=True)
@@ -41,26 +38,20 @@ class Task:
     def params_with(self, settings: Settings) -> CommonParams:
         return parse_params(self.params.model_dump() | settings)
 
-    def splits(self, most_rows: float = float("inf")) -> list[Split]:
+    def splits(self, most_rows: float = math.inf) -> list[Split]:
         """The validation that was asked for, or else our own, which trains on at most about `most_rows`.
 
         There are none if the rows are too few to judge by.
         """
         examples, validation, draw = self.examples, self.validation, self.draw
         if self.n_folds:
-            return make_splits(examples, fold_sides(draw, self.n_folds))
+            return make_splits(examples, draw.fold_sides(self.n_folds))
         if validation is not None:
             pair = examples, validation
             if self.n_rows > most_rows:
                 pair = forget_unseen(take(examples, draw.share(1 - most_rows / self.n_rows, 1)), validation)
             return [lambda: pair]
-        if draw.n_units < _FOLDS * _ENOUGH_HELD and self.n_rows <= most_rows:
-            n_folds = max(2, min(_FOLDS, draw.n_units))
-            usable = [mark for mark in fold_sides(draw, n_folds) if draw.can_judge(*mark())]
-            return make_splits(examples, usable[: max(1, round(_FOLDS * _ENOUGH_HELD / self.n_rows))])
-        held_share = min(1 / _FOLDS, _MOST_HELD / self.n_rows, most_rows / self.n_rows)
-        sides = draw.share(held_share, min(1, held_share + most_rows / self.n_rows)), draw.share(0, held_share)
-        return make_splits(examples, [lambda: sides] if draw.can_judge(*sides) else [])
+        return make_splits(examples, draw.own_sides(most_rows))
 
 
 @dataclass(frozen=True)
@@ -79,7 +70,7 @@ def choose_rounds(task: Task, schedule: Schedule, runner: Runner, base: Model | 
     """Cross-validate the task's own parameters, leaving time to refit."""
     assert task.n_folds
     seconds = Deadline(schedule.time_limit_seconds).share(1 - 1.25 / task.n_folds)
-    splits = make_splits(task.examples, fold_sides(task.draw, task.n_folds), recodes=base is None)
+    splits = make_splits(task.examples, task.draw.fold_sides(task.n_folds), recodes=base is None)
     folds = CrossValidation(task.params, splits, runner, base)
     assessment = folds.assess(Schedule(schedule.rounds, schedule.early_stopping_rounds, seconds))
     return Choice({}, assessment.best_round, None, assessment, folds.held_out(assessment.best_round))

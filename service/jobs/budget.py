@@ -12,6 +12,7 @@ from engine.linear import learner as linear
 from engine.objectives.registry import make_objective
 from engine.params import CommonParams, TreeParams
 from engine.tree import placement
+from engine.tuning.splits import ROW_BYTES
 from service.jobs.schemas import TrainRequest
 from service.memory import frugal_allocators
 from service.models.schemas import Roles
@@ -66,4 +67,6 @@ def check_budget(
         counts = np.maximum(schema.category_counts, np.array(schema.types) == "categorical")  # not yet all learnt
         needed = max(needed, linear.needed_bytes(training, validation, counts, objective.n_outputs))
         purpose = linear.PURPOSE
+    if request.chooses_params or (request.validation and request.validation.folds):
+        needed += ROW_BYTES * parts[0][0]
     budget.require(1.01 * needed, purpose)  # a split is only near its fraction

@@ -4,6 +4,9 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from engine.checkpoint import Checkpoint
 from engine.errors import ModelFileError
@@ -15,17 +18,43 @@ from service.jobs.attempt import Attempt, Reporter
 from service.problems import Problem
 
 _LARGEST_SHARE = 0.02  # of the time, for saving
+_UNREADABLE = "The job's checkpoint could not be read, so it started over."
+
+Notes = TypeVar("Notes", bound=BaseModel)
+
+
+def read_notes(attempt: Attempt, kind: type[Notes], files: FileStore, reporter: Reporter) -> Notes | None:
+    """What was saved beside the checkpoint that this attempt goes on from."""
+    if not attempt.checkpoint:
+        return None
+    try:
+        return kind.model_validate_json(files.read(_notes_file(attempt.checkpoint)))
+    except (FileNotFoundError, ServiceError, ValidationError):
+        reporter.warn([_UNREADABLE])
+        return None
+
+
+def _notes_file(checkpoint: str) -> str:
+    """One for all the checkpoints of an attempt, which are all of one run."""
+    return f"{checkpoint.rpartition('-')[0]}-notes"
 
 
 class JobCheckpoints:
     """A checkpoint only saves time, so one that cannot be written or read never fails the job."""
 
     def __init__(
-        self, attempt: Attempt, params: CommonParams, files: FileStore, reporter: Reporter, interval: float
+        self,
+        attempt: Attempt,
+        params: CommonParams,
+        files: FileStore,
+        reporter: Reporter,
+        interval: float,
+        notes: BaseModel | None = None,
     ) -> None:
+        """`notes` tell a later attempt which run this is."""
         self._attempt, self._params, self._files, self._reporter = attempt, params, files, reporter
         self._interval, self._due = interval, time.monotonic() + interval
-        self._must_exit = False
+        self._must_exit, self._unsaved_notes = False, notes
 
     @contextmanager
     def before_exit(self) -> Iterator[None]:
@@ -43,7 +72,7 @@ class JobCheckpoints:
             with self._files.local(self._attempt.checkpoint) as path:
                 checkpoint = read_checkpoint(path, self._params)
         except (FileNotFoundError, ModelFileError, ServiceError):
-            self._reporter.warn(["The job's checkpoint could not be read, so it started over."])
+            self._reporter.warn([_UNREADABLE])
             return None
         report, standing = self._reporter.report, checkpoint.standing
         report.resumed_from, report.seconds["train"] = standing.rounds_run, standing.seconds
@@ -56,6 +85,9 @@ class JobCheckpoints:
         began, key = time.monotonic(), self._attempt.checkpoint_file(checkpoint.standing.rounds_run)
         is_last = self._must_exit
         try:
+            if self._unsaved_notes:
+                self._files.put(_notes_file(key), self._unsaved_notes.model_dump_json().encode())
+                self._unsaved_notes = None
             with self._files.scratch_file() as path:
                 write_checkpoint(checkpoint, path)
                 self._files.put(key, path)

@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from engine.devices import check_device
-from engine.errors import EngineError, ParameterError
+from engine.errors import EngineError, LabelError, ParameterError
 from engine.learners import check_continuable, parse_params
 from engine.objectives.registry import make_objective
 from engine.params import CommonParams, TreeParams
 from engine.tree.model import TreeModel
+from engine.tuning.splits import Draw
 from service.datasets.schemas import Dataset
 from service.datasets.store import DatasetStore
 from service.errors import InvalidInputError, NotFoundError
@@ -34,6 +35,7 @@ from service.tables.mapped import MappedTable
 from service.tables.schema import FeatureSchema, fit_schema
 
 DEFAULT_ROUNDS, DEFAULT_EPOCHS = 100, 15
+_NOT_SETTINGS = {"objective", "eval_metric", "seed", "nthread", "device"}  # a no-settings job may give these
 
 Stored = tuple[ModelVersion, Bundle]
 
@@ -68,6 +70,8 @@ def plan_training(request: TrainRequest, base: Stored | None, datasets: DatasetS
     refuse_doubtful_positions(params, request.params, schema)
     with_positions(params, schema)
     _check_combinations(request, roles, params, schema)
+    rounds = _choose_rounds(request, params, base_bundle)
+    request = request.model_copy(update={"num_boost_round": rounds})
     validation, opened = request.validation, [(dataset, table)]
     if validation and validation.dataset is not None:
         opened.append(_open(validation.dataset, datasets, files))
@@ -79,6 +83,11 @@ def plan_training(request: TrainRequest, base: Stored | None, datasets: DatasetS
     labelled = Labelled(table, roles, classes, params)
     if validation and validation.fraction:
         held_out_rows(labelled, classes is not None, validation.fraction, params.seed)
+    elif validation and validation.folds:
+        picks_best = request.chooses_params or bool(request.early_stopping_rounds or request.time_limit_seconds)
+        Draw(labelled.select().targets, params).check_folds(validation.folds, picks_best)
+    elif request.kind == "tune" and not validation and not Draw(labelled.select().targets, params).own_sides():
+        raise LabelError("Too few rows can be held out to compare trials by. Add rows, or leave out `kind`.")
     elif validation and validation.dataset is not None:
         other = opened[1][1]
         try:
@@ -87,16 +96,14 @@ def plan_training(request: TrainRequest, base: Stored | None, datasets: DatasetS
         except (InvalidInputError, EngineError) as failure:
             raise type(failure)(f"In the validation dataset: {failure}") from None
 
-    rounds = _choose_rounds(request, params, base_bundle)
     resolved: dict[str, Any] = roles.model_dump() | {
-        "params": params.model_dump(mode="json"),
-        "num_boost_round": rounds,
+        "params": params.model_dump(mode="json", exclude_unset=request.chooses_params),
         "features": None if schema.n_indexed else schema.names,
         "base_model": base_version and base_version.model,
     }
     return Plan(
         request.model_copy(update=resolved),
-        Report(progress=Progress(total=rounds), warnings=warnings),
+        Report(progress=Progress(total=rounds or 0), warnings=warnings),
         validation_dataset=validation.dataset if validation else None,
         model_file=base_version.file if base_version else None,
         classes=classes,
@@ -196,12 +203,24 @@ def _check_combinations(request: TrainRequest, roles: Roles, params: CommonParam
     task = make_objective(params).task
     if request.early_stopping_rounds and not request.validation:
         raise ParameterError('`early_stopping_rounds` needs rows to judge by. Add "validation": {"fraction": 0.2}.')
+    if request.distributed:
+        raise ParameterError("This server cannot train on a cluster. Leave out `distributed`.")
+    if request.kind == "tune" and not request.time_limit_seconds:
+        raise ParameterError("A `tune` job searches until its time is up. Set `time_limit_seconds`, such as 60.")
+    if request.kind == "tune" and request.base_model:
+        raise ParameterError("A `tune` job trains each trial afresh. Leave out `base_model` or `kind`.")
+    if request.validation and request.validation.folds and getattr(params, "process_type", None) == "update":
+        raise ParameterError('`process_type` "update" cannot use `validation.folds`. Use `fraction` or `dataset`.')
     if roles.base_margin is not None and (task == "multiclass" or schema.sparse):
         raise ParameterError("`base_margin` suits neither several classes nor sparse data. Leave it out.")
 
 
-def _choose_rounds(request: TrainRequest, params: CommonParams, base: Bundle | None) -> int:
+def _choose_rounds(request: TrainRequest, params: CommonParams, base: Bundle | None) -> int | None:
+    """None leaves them to be found on held-out rows."""
     if not isinstance(params, TreeParams) or params.process_type != "update":
+        has_settings = base or set(map(params.spellings().get, request.params)) - _NOT_SETTINGS
+        if request.kind == "tune" or not has_settings:
+            return request.num_boost_round
         return request.num_boost_round or (DEFAULT_EPOCHS if params.booster == "ffm" else DEFAULT_ROUNDS)
     if base is None:
         raise ParameterError('`process_type` "update" reworks the trees of a stored model. Set `base_model`.')

@@ -10,7 +10,7 @@ from service.models.references import ModelName
 from service.models.schemas import Params, Scores
 from service.problems import Problem
 
-MAX_ROUNDS = 1_000_000
+MAX_ROUNDS, MAX_FOLDS = 1_000_000, 100
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = "queued", "running"
@@ -31,11 +31,18 @@ class Validation(BaseModel):
         None, gt=0, lt=1, description="Hold out this share, drawn by `seed`: of each class, or in whole groups."
     )
     dataset: str | None = Field(None, description="The id of a dataset with the same columns.")
+    folds: int | None = Field(
+        None,
+        ge=2,
+        le=MAX_FOLDS,
+        strict=True,
+        description="Hold out each of this many parts in turn, then refit on all.",
+    )
 
     @model_validator(mode="after")
     def _check_one(self) -> Self:
-        if (self.fraction is None) == (self.dataset is None):
-            raise ValueError("Give either `fraction` or `dataset`.")
+        if [self.fraction, self.dataset, self.folds].count(None) != 2:
+            raise ValueError("Give one of `fraction`, `dataset` and `folds`.")
         return self
 
 
@@ -44,13 +51,15 @@ class TrainRequest(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    kind: Literal["train"] = "train"
+    kind: Literal["train", "tune"] = Field("train", description="`tune` searches parameters for `time_limit_seconds`.")
     dataset: str = Field(description="The id of the dataset to learn from.")
     label: str | None = Field(None, description="The column to predict. A LIBSVM file carries its own.")
     model: ModelName = Field(description="The name that gains a version.")
     params: Params = {}
     num_boost_round: Rounds | None = Field(
-        None, description="100 if unset; 15 epochs for `ffm`; all of the base model under `process_type: update`."
+        None,
+        description="Chosen by a no-settings job; the most for a `tune` job. Otherwise 100 if unset, 15 epochs for "
+        "`ffm`, or all of the base model under `process_type: update`.",
     )
     validation: Validation | None = None
     early_stopping_rounds: Rounds | None = Field(
@@ -65,6 +74,12 @@ class TrainRequest(BaseModel):
     base_margin: str | None = Field(None, description="The column of starting margins. Predictions need it too.")
     base_model: str | None = Field(None, description="A reference to the model to continue from, or to rework.")
     memory_limit_mb: MemoryLimit = None
+    distributed: bool = Field(False, description="Train on the configured Dask cluster.")
+
+    @property
+    def chooses_params(self) -> bool:
+        """Of a planned request, in which only a no-settings job or a search leaves the rounds open."""
+        return self.kind == "tune" or self.num_boost_round is None
 
 
 class PredictRequest(Scoring):
@@ -78,18 +93,40 @@ class PredictRequest(Scoring):
 
 def _kind(request: Any) -> str:
     kind = request.get("kind", "train") if isinstance(request, dict) else getattr(request, "kind", "train")
-    return f"kind={kind}"
+    return "kind=train" if kind == "tune" else f"kind={kind}"
 
 
 JobRequest = Annotated[
     Annotated[TrainRequest, Tag("kind=train")] | Annotated[PredictRequest, Tag("kind=predict")],
-    Discriminator(_kind, custom_error_type="job_kind", custom_error_message='Set `kind` to "train" or "predict".'),
+    Discriminator(
+        _kind, custom_error_type="job_kind", custom_error_message='Set `kind` to "train", "tune" or "predict".'
+    ),
 ]
 
 
 class Progress(BaseModel):
     round: int = Field(0, description="Rounds done, or rows scored by a `predict` job.")
     total: int
+    stage: str | None = Field(
+        None,
+        description="In a job of several runs, such as `search`, `fold 2 of 5` or `refit`. Rounds count within it.",
+    )
+
+
+class Chosen(BaseModel):
+    """The settings that the model was trained with, where the request left them open."""
+
+    params: dict[str, Any]
+    num_boost_round: int
+
+
+class TrialSummary(BaseModel):
+    number: int = Field(description="Counts from 0.")
+    state: Literal["complete", "pruned", "failed"]
+    params: dict[str, Any] = Field(description="Those that the search set.")
+    score: float | None = Field(description="The last `eval_metric` on held-out rows, at its best.")
+    rounds: int = Field(description="The best round, or the last of a trial that was not completed.")
+    seconds: float
 
 
 class Report(BaseModel):
@@ -101,6 +138,9 @@ class Report(BaseModel):
     )
     best_round: int | None = Field(None, description="Where the model ends, counting this job's rounds from 1.")
     metrics: Scores = Field({}, description="The scores at `best_round`.")
+    chosen: Chosen | None = Field(None, description="Of a no-settings or `tune` job.")
+    trials: list[TrialSummary] | None = Field(None, description="Of a `tune` job, in the order that they ended.")
+    folds: list[dict[str, float | None]] | None = Field(None, description="Each fold's scores at `best_round`.")
     resumed_from: int | None = Field(None, description="The round of the checkpoint that the job last went on from.")
     nodes_pruned: int | None = Field(None, description="Nodes that the `prune` updater removed, if it ran.")
     from_disk: bool | None = Field(None, description="Whether training read from disk to keep to `memory_limit_mb`.")

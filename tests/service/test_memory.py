@@ -186,3 +186,18 @@ def test_usable_memory_follows_the_cgroup(tmp_path, name, text, limited):
 def test_workers_share_half_the_memory_unless_a_setting_says_otherwise():
     assert Settings(workers=4).megabytes_per_job == usable_memory() // 8 >> 20
     assert Settings(workers=4, memory_limit_mb=77).megabytes_per_job == 77
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"params": QUICK, "num_boost_round": 2, "validation": {"folds": 2}},
+        {"num_boost_round": None, "time_limit_seconds": 3},
+        {"kind": "tune", "num_boost_round": 2, "time_limit_seconds": 3},
+    ],
+    ids=["folds", "no settings", "tune"],
+)
+def test_a_job_of_several_runs_keeps_to_its_limit(server, stored, fields):
+    job, peak = added_megabytes(server.worker(), lambda: server.train(stored, ignore=["grade"], **fields, **LIMITED))
+    assert (job["from_disk"], peak <= LIMIT_MB) == (True, True), peak
+    assert job["metrics"]["validation"]["logloss"] < np.log(2)

@@ -52,3 +52,16 @@ def test_with_a_damaged_checkpoint_the_job_starts_over(server, whole):
     [checkpoint] = server.data_dir.glob("files/checkpoints/*/*")
     checkpoint.write_bytes(checkpoint.read_bytes()[:1000])
     assert finish(server, job_id, whole)["warnings"] == ["The job's checkpoint could not be read, so it started over."]
+
+
+@pytest.mark.parametrize("stage", ["fold 2 of 2", "refit"])
+def test_a_job_of_several_runs_resumes_its_last_and_restarts_the_others(server, whole, stage):
+    fields = LONG | {"validation": {"folds": 2}, "num_boost_round": 4000}
+    whole = server.train(whole["request"]["dataset"], **fields)
+    job_id = ok(server.submit(whole["request"]["dataset"], **fields), 202)["id"]
+    until(lambda: server.job(job_id)["progress"]["stage"] == stage)
+    server.process.terminate()
+    server.process.wait(30)
+    job = finish(server, job_id, whole)
+    assert (job["folds"], job["metrics"]) == (whole["folds"], whole["metrics"])
+    assert bool(job["resumed_from"]) == (stage == "refit")

@@ -1,0 +1,105 @@
+"""The runs that come before a job's last one: those of a no-settings job, of folds, or of a search."""
+
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict
+
+from engine.learning import History, Model
+from engine.objectives.registry import make_metrics, make_objective
+from engine.training import Schedule
+from engine.tuning.held_out import HeldOut
+from engine.tuning.recipe import choose_settings
+from engine.tuning.runner import Deadline, Runner
+from engine.tuning.search import tune
+from engine.tuning.task import Choice, Settings, Task, choose_rounds
+from engine.tuning.trials import Trial, TrialRunner
+from service.jobs.attempt import Reporter
+from service.jobs.schemas import Chosen, Report, TrainRequest, TrialSummary
+from service.models.diagnostics import Diagnostics, diagnose
+from service.models.layout import Layout
+
+
+class Findings(BaseModel):
+    """All that the last run needs of the earlier ones. It is saved with that run's checkpoints."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+    settings: Settings = {}
+    schedule: Schedule
+    seconds: float = 0
+    history: History = {}
+    folds: list[dict[str, float]] | None = None
+    trials: list[TrialSummary] | None = None
+    diagnostics: Diagnostics | None = None
+
+    @classmethod
+    def of_plain_job(cls, request: TrainRequest) -> Self:
+        assert request.num_boost_round
+        return cls(
+            schedule=Schedule(request.num_boost_round, request.early_stopping_rounds, request.time_limit_seconds)
+        )
+
+    def show(self, request: TrainRequest, report: Report) -> None:
+        report.history, report.trials = self.history, self.trials  # type: ignore[assignment]
+        report.folds = self.folds  # type: ignore[assignment]
+        if request.chooses_params:
+            report.chosen = Chosen(params=request.params | self.settings, num_boost_round=self.schedule.rounds)
+
+
+def diagnostics_of(task: Task, layout: Layout, held_out: HeldOut | None) -> Diagnostics | None:
+    return held_out and diagnose(make_objective(task.params), layout.classes, *held_out)
+
+
+def choose(
+    request: TrainRequest,
+    task: Task,
+    layout: Layout,
+    base: Model | None,
+    runner: Runner,
+    run_trials: TrialRunner,
+    reporter: Reporter,
+) -> Findings:
+    deadline, report, patience = Deadline(request.time_limit_seconds), reporter.report, request.early_stopping_rounds
+    if request.kind == "tune":
+        choice = _search(request, task, runner, run_trials, reporter)
+    elif request.num_boost_round is None:
+        choice = choose_settings(task, patience, request.time_limit_seconds, runner)
+    else:
+        choice = choose_rounds(task, Findings.of_plain_job(request).schedule, runner, base)
+    reporter.warn(choice.warnings)
+    reporter.lap("train")
+    findings = Findings(
+        settings=choice.settings,
+        schedule=Schedule(choice.rounds, choice.patience, deadline.share()),
+        seconds=report.seconds["train"],
+        trials=report.trials,
+        diagnostics=diagnostics_of(task, layout, choice.held_out),
+    )
+    if assessment := choice.assessment:
+        findings.history = assessment.history
+        findings.folds = assessment.folds if task.n_folds else None
+        if assessment.timed_out:
+            reporter.warn(["The time limit cut the held-out runs short, so more rounds might have been better."])
+    return findings
+
+
+def _search(request: TrainRequest, task: Task, runner: Runner, run_trials: TrialRunner, reporter: Reporter) -> Choice:
+    assert request.time_limit_seconds
+    summaries = reporter.report.trials = []
+    sign = -1 if make_metrics(task.params)[-1].higher_is_better else 1
+
+    def note(trial: Trial) -> None:
+        summaries.append(
+            TrialSummary(
+                number=trial.proposal.number,
+                state=trial.state,
+                params=trial.proposal.settings,
+                score=None if trial.loss is None else sign * trial.loss,
+                rounds=trial.rounds,
+                seconds=round(trial.seconds, 4),
+            )
+        )
+        reporter.pulse()
+
+    rounds, patience, seconds = request.num_boost_round, request.early_stopping_rounds, request.time_limit_seconds
+    return tune(task, frozenset(request.params), rounds, patience, seconds, runner.at("search"), note, run_trials)
