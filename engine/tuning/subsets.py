@@ -9,7 +9,7 @@ from engine.arrays import Bools, Float32s
 from engine.data.matrix import Examples, Matrix, RowSource, SparseMatrix, Targets, load, take_rows
 
 _FEWEST_BATCH_ROWS, _MOST_BATCH_ROWS = 256, 2**16
-_BATCHES_IN_BUDGET = 64
+_BATCHES_IN_BUDGET = 24
 _COPIES_IN_BUDGET = 16
 
 

@@ -62,6 +62,8 @@ def check_budget(
     needed: float = (row_bytes + 8 * (n_given - 1)) * sum(n_rows for n_rows, _ in parts)
     purpose = "what it keeps of each row"
     if isinstance(params, TreeParams):
+        if request.chooses_params:  # whatever is chosen must fit
+            params = params.model_copy(update={"subsample": 0.5, "max_depth": 12})
         needed = max(needed, placement.estimate(params, objective, training, validation, n_given).least)
     elif params.booster == "gblinear":
         counts = np.maximum(schema.category_counts, np.array(schema.types) == "categorical")  # not yet all learnt

@@ -198,6 +198,9 @@ def test_workers_share_half_the_memory_unless_a_setting_says_otherwise():
     ids=["folds", "no settings", "tune"],
 )
 def test_a_job_of_several_runs_keeps_to_its_limit(server, stored, fields):
-    job, peak = added_megabytes(server.worker(), lambda: server.train(stored, ignore=["grade"], **fields, **LIMITED))
-    assert (job["from_disk"], peak <= LIMIT_MB) == (True, True), peak
+    fields = fields | {"ignore": ["grade"]}
+    needed = int(re.search(r"needs (\d+) MB", refusal(server.submit(stored, **fields, memory_limit_mb=1)))[1])
+    job, peak = added_megabytes(server.worker(), lambda: server.train(stored, **fields, memory_limit_mb=needed))
+    assert job["from_disk"]
+    assert peak <= needed
     assert job["metrics"]["validation"]["logloss"] < np.log(2)

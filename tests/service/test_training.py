@@ -23,11 +23,11 @@ def test_three_fields_are_enough(api, dataset):
     name = new_name()
     job = ok(api.submit(dataset, wait=100, model=name), 202)
     assert (job["status"], job["model"], job["error"], job["warnings"]) == ("succeeded", f"{name}@1", None, [])
-    assert job["progress"] == {"round": 100, "total": 100}
-    assert job["request"]["params"]["eta"] == 0.3
+    assert job["progress"] == {"round": job["best_round"], "total": job["best_round"], "stage": "refit"}
+    assert job["request"]["params"] == {"objective": "reg:squarederror"}
     assert job["request"]["features"] == ["a", "b", "colour"]
     assert job["seconds"].keys() == {"queued", "prepare", "train"}
-    assert job["history"]["train"]["rmse"][-1] < 0.3
+    assert job["metrics"]["train"]["rmse"] < 0.5
 
 
 def test_weights_and_base_margins_reach_the_engine_as_in_xgboost(api, frame, rng):
@@ -202,11 +202,11 @@ def test_a_base_model_keeps_its_classes_and_features(api, classifier, frame):
         ({"label": None}, "`label`"),
         ({"label": "b"}, "missing"),
         ({"model": "../up"}, "`model`"),
-        ({"kind": "tune"}, "`kind`"),
+        ({"kind": "search"}, "`kind`"),
         ({"distributed": True}, "`distributed`"),
-        ({"validation": {"folds": 5}}, "`validation.folds`"),
+        ({"validation": {"folds": 101}}, "`validation.folds`"),
         ({"validation": {"fraction": 1}}, "`validation.fraction`"),
-        ({"validation": {}}, "either"),
+        ({"validation": {}}, "one of"),
         ({"validation": {"dataset": "ds_none"}}, "ds_none"),
         ({"early_stopping_rounds": 5}, "validation"),
         ({"num_boost_round": 0}, "`num_boost_round`"),
