@@ -1,17 +1,21 @@
 """Where each feature's values are cut into bins."""
 
+import operator
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from engine.arrays import Bools, Float32s, Int32s, Int64s, UInt32s
+from engine.arrays import Bools, Float32s, Int32s, Int64s, UInt32s, read_only
 from engine.data.columns import Columns
-from engine.data.matrix import Examples
+from engine.data.matrix import Examples, Targets
 from engine.hashing import Stream, derive_key, uniform
 from engine.jit import index, inline, kernel
-from engine.threads import Team
+from engine.peers import Peers
+from engine.sums import steady_sum
+from engine.threads import SOLO, Team
 
 BYTE_CODES = 256
 _DRAWS_PER_BIN = 256
@@ -55,9 +59,10 @@ def find_cuts(
 ) -> Cuts:
     """Give each value its own bin where there are at most `max_bin`; elsewhere cut at weighted quantiles.
 
-    `lengths` counts each feature's entries. If the sample would exceed `sample_bytes`, more passes are made.
+    `lengths` counts each feature's entries among all peers. A sample beyond `sample_bytes` takes more passes.
     """
-    n_rows, n_features = examples.features.shape
+    (n_own, n_features), peers = examples.features.shape, examples.targets.peers
+    first_row, n_rows = peers.place(n_own)
     category_counts = np.zeros(n_features, np.int32) if examples.category_counts is None else examples.category_counts
     categorical = category_counts > 0
     room = np.where(categorical, category_counts, np.minimum(lengths, max_bin))
@@ -74,15 +79,19 @@ def find_cuts(
         _survey(columns, np.flatnonzero(~categorical & (columns.lengths > 0) & (found.counts <= room)), found, team)
         if (categorical | (found.counts > room)).all():
             break  # the other batches need not be read
+    if peers.size > 1:
+        found = deepcopy(peers.combine(found, _merge))
 
     crowded = np.flatnonzero(found.counts > room)
     found.may_be_missing[crowded] = True  # the survey stopped early, so it cannot tell
     if len(crowded):
-        copies = _draw_rows(n_rows, examples.targets.weights, max_bin, seed)
-        passes = 1 + int(4 * lengths[crowded].sum() / n_rows * copies.sum() / sample_bytes)
+        copies = _draw_rows(first_row, n_rows, examples.targets, max_bin, seed)
+        passes = 1 + int(
+            4 * lengths[crowded].sum() / n_rows * peers.sum(copies.sum()) / peers.combine(sample_bytes, min)
+        )
         for features in np.array_split(crowded, min(passes, len(crowded))):
             # With the code for missing, 255 bins still fit one byte.
-            _cut_at_quantiles(batches(), features, copies, max_bin - (max_bin == BYTE_CODES), found, team)
+            _cut_at_quantiles(batches(), features, copies, max_bin - (max_bin == BYTE_CODES), found, team, peers)
 
     starts = np.concatenate([[0], found.counts.cumsum()])
     edges = found.edges[np.repeat(found.starts - starts[:-1], found.counts) + np.arange(starts[-1])]
@@ -101,10 +110,25 @@ def _survey(columns: Columns, features: Int64s, found: _Found, team: Team) -> No
     team.map(list_distinct, _share_out(features, columns.lengths[features].sum(), team))
 
 
+def _merge(one: _Found, other: _Found) -> _Found:
+    """What two peers have found: the values of one are surveyed as further rows of the other."""
+    counts = np.where(other.counts > other.room, other.counts, one.counts)
+    merged = _Found(one.edges.copy(), one.starts, one.room, counts, one.may_be_missing | other.may_be_missing)
+    values = Columns(read_only(other.edges), other.starts, other.counts, 1, np.empty(0, np.uint32), 0, False)
+    _survey(values, np.flatnonzero((other.counts > 0) & (counts <= one.room)), merged, SOLO)
+    return merged
+
+
 def _cut_at_quantiles(
-    batches: Iterable[Columns], features: Int64s, copies: Int32s, n_bins: int, found: _Found, team: Team
+    batches: Iterable[Columns], features: Int64s, copies: Int32s, n_bins: int, found: _Found, team: Team, peers: Peers
 ) -> None:
     samples: dict[int, list[Float32s]] = {feature: [] for feature in features.tolist()}
+
+    def cut(feature: int, parts: list[Float32s]) -> Float32s:
+        sample, edges = np.concatenate(parts), found.edges[found.starts[feature] :][:n_bins]
+        sample.sort()
+        found.counts[feature] = _pick_quantiles(sample, edges)
+        return edges[: found.counts[feature]]
 
     def take(columns: Columns, own: Int32s, drawn: Int64s, is_last: bool, some: Int64s) -> None:
         for feature in some.tolist():
@@ -113,27 +137,31 @@ def _cut_at_quantiles(
                 samples[feature].append(np.repeat(values, own[columns.rows[columns.starts[feature] :][: len(values)]]))
             else:
                 samples[feature].append(values[drawn])
-            if is_last:
-                sample = np.concatenate(samples.pop(feature))
-                sample.sort()
-                found.counts[feature] = _pick_quantiles(sample, found.edges[found.starts[feature] :][:n_bins])
+            if is_last and peers.size == 1:
+                cut(feature, samples.pop(feature))
 
     for columns in batches:
         own, copies = copies[: columns.n_rows], copies[columns.n_rows :]
         drawn = np.flatnonzero(own)
         take_some = partial(take, columns, own, np.repeat(drawn, own[drawn]), not len(copies))
         team.map(take_some, _share_out(features, columns.lengths[features].sum(), team))
+    if peers.size > 1:  # each cuts some of the features, from everyone's samples of them
+        shares = [some.tolist() for some in np.array_split(features, peers.size)]
+        given = peers.exchange([{feature: np.concatenate(samples.pop(feature)) for feature in some} for some in shares])
+        cuts = {feature: cut(feature, [sample[feature] for sample in given]).copy() for feature in shares[peers.rank]}
+        for feature, edges in peers.combine(cuts, operator.or_).items():
+            found.edges[found.starts[feature] :][: len(edges)], found.counts[feature] = edges, len(edges)
 
 
-def _draw_rows(n_rows: int, weights: Float32s | None, max_bin: int, seed: int) -> Int32s:
+def _draw_rows(first_row: int, n_rows: int, targets: Targets, max_bin: int, seed: int) -> Int32s:
     """How often each row counts towards the quantiles: in proportion to its weight, rounded by a draw."""
     draws = min(max(_FEWEST_DRAWS, _DRAWS_PER_BIN * max_bin), _MOST_DRAWS)
-    if weights is None:
+    if (weights := targets.weights) is None:
         expected = np.full(1, min(1, draws / n_rows), np.float32)
     else:
-        expected = (weights * (min(draws, 16 * n_rows) / weights.sum(dtype=np.float64))).astype(np.float32)
-    copies = np.empty(n_rows, np.int32)
-    _round_by_draw(expected, derive_key(seed, Stream.CUTS), copies)
+        expected = (weights * (min(draws, 16 * n_rows) / steady_sum(weights, targets.peers))).astype(np.float32)
+    copies = np.empty(len(targets.labels), np.int32)
+    _round_by_draw(expected, derive_key(seed, Stream.CUTS), first_row, copies)
     return copies
 
 
@@ -146,9 +174,9 @@ def _sort_runs(values: Float32s, lengths: Int64s) -> Float32s:
 
 
 @kernel
-def _round_by_draw(expected: Float32s, key: np.uint64, copies: Int32s) -> None:
+def _round_by_draw(expected: Float32s, key: np.uint64, first_row: int, copies: Int32s) -> None:
     for row in range(len(copies)):
-        copies[row] = int(expected[min(row, len(expected) - 1)] + uniform(key, row))
+        copies[row] = int(expected[min(row, len(expected) - 1)] + uniform(key, first_row + row))
 
 
 @kernel

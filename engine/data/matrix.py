@@ -8,6 +8,7 @@ import numpy as np
 
 from engine.arrays import Float32s, Int32s, Int64s
 from engine.budget import Budget
+from engine.peers import ALONE, Peers
 
 MAX_CATEGORIES = 65_535
 
@@ -77,6 +78,7 @@ class Targets:
     labels: Float32s  # (n_rows,) a class is its index
     weights: Float32s | None = None  # (n_rows,) finite, not negative; equal within a group
     group_starts: Int64s | None = None  # (n_groups + 1,) a group's rows are adjacent
+    peers: Peers = ALONE  # who hold the job's other rows; no group is divided among them
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from engine.data.columns import Columns, by_column
 from engine.data.cuts import find_cuts
 from engine.data.layout import Layout, plan_layout
 from engine.data.matrix import Examples, RowSource
-from engine.data.spill import SpillFile
+from engine.data.spill import SpillFile, hold
 from engine.threads import Team
 
 
@@ -29,7 +29,14 @@ class Page:
 
 
 def write_pages(
-    source: RowSource, examples: Examples, page_rows: int, max_bin: int, seed: int, sample_bytes: float, team: Team
+    source: RowSource,
+    examples: Examples,
+    page_rows: int,
+    max_bin: int,
+    seed: int,
+    sample_bytes: float,
+    team: Team,
+    in_memory: bool = False,
 ) -> list[Page]:
     def batches() -> Iterator[Columns]:
         return map(by_column, source.batches(page_rows))
@@ -38,12 +45,13 @@ def write_pages(
     lengths: Int64s = np.full(n_features, n_rows)
     if source.n_entries is not None:
         lengths = sum((columns.lengths for columns in batches()), np.zeros(n_features, np.int64))
-    layout = plan_layout(find_cuts(batches, lengths, examples, max_bin, seed, team, sample_bytes), lengths / n_rows)
-    file = SpillFile(examples.budget.spill_folder)
+    lengths, n_in_all = examples.targets.peers.sum(lengths), examples.targets.peers.sum(n_rows)
+    layout = plan_layout(find_cuts(batches, lengths, examples, max_bin, seed, team, sample_bytes), lengths / n_in_all)
+    put = hold if in_memory else SpillFile(examples.budget.spill_folder).put
 
     def write_page(start: int) -> Page:
         stop = min(start + page_rows, n_rows)
         _, columns, rows = bin_columns(by_column(source.read(start, stop)), layout, team)
-        return Page(slice(start, stop), layout, file.put(columns), file.put(rows._replace(wide=np.empty(0, np.uint16))))
+        return Page(slice(start, stop), layout, put(columns), put(rows._replace(wide=np.empty(0, np.uint16))))
 
     return [write_page(start) for start in range(0, n_rows, page_rows)]

@@ -20,6 +20,11 @@ class _Place(NamedTuple):
     fortran: bool
 
 
+def hold(arrays: Arrays) -> Callable[[], Arrays]:
+    """Like `SpillFile.put`, for what fits in memory."""
+    return lambda: arrays
+
+
 class SpillFile:
     """A file without a name, so that nothing is left of it however the process ends."""
 

@@ -9,36 +9,65 @@ from engine.arrays import Float32s, Int64s
 from engine.data.matrix import Targets
 from engine.jit import kernel
 from engine.objectives.elementary import ONE, ZERO, at_least
-from engine.objectives.keys import pack_weighted, weight_of
+from engine.objectives.keys import CARGO, pack_weighted, weight_of
 from engine.objectives.rows import per_targets, readable, rows_of
+from engine.peers import Peers
 from engine.threads import SOLO, Team
 
-Area = Callable[[Int64s], tuple[float, float]]
+Area = Callable[[Int64s, Peers], tuple[float, float]]
 """From sorted keys: the area, NaN if a class is absent, and its weight in a mean over classes.
 
 The keys run from the highest score down, and carry each row's weight, negated if the row is negative.
 """
+_Stretch = tuple[float, float, float]
+"""The area under a part of a curve, not yet scaled, and the hits and misses at its end."""
 
 _KEYS_PER_THREAD = 30_000
+_MARKS_PER_PEER = 256
 
 
 def binary_area(area: Area, margins: Float32s, targets: Targets, team: Team) -> float:
-    labels, weights, _ = rows_of(targets)
+    labels, weights, *_ = rows_of(targets)
     scores = margins[0]
     if split := _split_soft_labels(targets):
         scores, (labels, weights) = np.tile(scores, 2), split
-    return area(_sorted_keys(readable(scores), labels, weights, 1, team))[0]
+    return area(_sorted_keys(readable(scores), labels, weights, 1, team), targets.peers)[0]
 
 
 def one_against_rest(area: Area, probabilities: Float32s, targets: Targets, team: Team) -> float:
     """The mean over the classes that have rows."""
-    labels, weights, _ = rows_of(targets)
-    crew = team if probabilities.size >= 2 * _KEYS_PER_THREAD else SOLO
+    labels, weights, *_ = rows_of(targets)
+    crew = team if probabilities.size >= 2 * _KEYS_PER_THREAD and targets.peers.size == 1 else SOLO
     areas = crew.map(
-        lambda positive: area(_sorted_keys(readable(probabilities[positive]), labels, weights, positive, SOLO)),
+        lambda positive: area(
+            _sorted_keys(readable(probabilities[positive]), labels, weights, positive, SOLO), targets.peers
+        ),
         range(len(probabilities)),
     )
     return sum(value * weight for value, weight in areas if weight) / sum(weight for _, weight in areas)
+
+
+def roc_area(keys: Int64s, peers: Peers) -> tuple[float, float]:
+    area, hits, misses = _trace(_under_roc, keys, peers)
+    return area / (2 * hits * misses) if hits and misses else math.nan, hits
+
+
+def precision_recall_area(keys: Int64s, peers: Peers) -> tuple[float, float]:
+    area, hits, misses = _trace(_under_precision, keys, peers)
+    return area / hits if hits and misses else math.nan, float(hits > 0)
+
+
+def _trace(under: Callable[[Int64s, float, float], _Stretch], keys: Int64s, peers: Peers) -> _Stretch:
+    """The whole curve. Peers trade keys until each has one range of scores, and trace a stretch each."""
+    if peers.size == 1:
+        return under(keys, 0.0, 0.0)
+    marks = np.sort(np.concatenate(peers.gather(keys[:: 1 + len(keys) // _MARKS_PER_PEER])))
+    firsts = marks[np.arange(1, peers.size) * len(marks) // peers.size] & ~CARGO  # ties stay together
+    keys = np.sort(np.concatenate(peers.exchange(np.split(keys, keys.searchsorted(firsts)))))
+    counts = np.array(peers.gather(under(keys, 0.0, 0.0)[1:]))
+    area, _, _ = under(keys, *counts[: peers.rank].sum(axis=0).tolist())
+    hits, misses = counts.sum(axis=0).tolist()
+    return peers.sum(area), hits, misses
 
 
 @per_targets
@@ -76,20 +105,20 @@ def _fill_keys(scores: Float32s, labels: Float32s, weights: Float32s, positive: 
 
 
 @kernel
-def roc_area(keys: Int64s) -> tuple[float, float]:
-    area = hits = misses = hits_before = misses_before = 0.0
+def _under_roc(keys: Int64s, hits: float, misses: float) -> _Stretch:
+    area, hits_before, misses_before = 0.0, hits, misses
     for slot in range(len(keys)):
         hits += at_least(weight_of(keys[slot]), ZERO)
         misses += at_least(-weight_of(keys[slot]), ZERO)
         if slot + 1 == len(keys) or keys[slot] >> 32 != keys[slot + 1] >> 32:
             area += (misses - misses_before) * (hits + hits_before)
             hits_before, misses_before = hits, misses
-    return area / (2 * hits * misses), hits
+    return area, hits, misses
 
 
 @kernel
-def precision_recall_area(keys: Int64s) -> tuple[float, float]:
-    area = hits = misses = hits_before = misses_before = 0.0
+def _under_precision(keys: Int64s, hits: float, misses: float) -> _Stretch:
+    area, hits_before, misses_before = 0.0, hits, misses
     for slot in range(len(keys)):
         hits += at_least(weight_of(keys[slot]), ZERO)
         misses += at_least(-weight_of(keys[slot]), ZERO)
@@ -103,4 +132,4 @@ def precision_recall_area(keys: Int64s) -> tuple[float, float]:
                 if seen_before > 0:
                     area += rate * (hits_before - rate * seen_before) * math.log1p(step / seen_before)
             hits_before, misses_before = hits, misses
-    return area / hits if misses > 0 else math.nan, 1.0 if hits > 0 else 0.0
+    return area, hits, misses

@@ -13,6 +13,7 @@ from engine.objectives.keys import CARGO, pack
 from engine.objectives.lanes import LANES
 from engine.objectives.rows import NOT_NEGATIVE, Domain, per_targets, readable, rows_of
 from engine.simd import count_at_most, load
+from engine.sums import steady_sum
 from engine.threads import SOLO, Team
 
 NO_CUTOFF = sys.maxsize
@@ -25,8 +26,9 @@ _COUNTED_SIZE = 256
 class Groups(NamedTuple):
     starts: Int64s  # (n_groups + 1,)
     sizes: Int64s  # (n_groups,) none is 0
-    weights: Float64s  # (n_groups,) with mean 1
+    weights: Float64s  # (n_groups,) with mean 1 among all peers' groups
     largest: int
+    total_weight: float  # of all peers' groups
 
 
 class Measure(NamedTuple):
@@ -44,7 +46,8 @@ def groups_of(targets: Targets) -> Groups:
     starts = np.unique(given).astype(np.int64)
     sizes = np.diff(starts)
     weights = np.ones(len(sizes)) if targets.weights is None else targets.weights[starts[:-1]].astype(np.float64)
-    return Groups(starts, sizes, weights / weights.mean(), int(sizes.max()))
+    weights /= steady_sum(weights, targets.peers) / targets.peers.sum(len(sizes))
+    return Groups(starts, sizes, weights, int(sizes.max(initial=0)), steady_sum(weights, targets.peers))
 
 
 def relevance_domain(exponential_gain: bool) -> Domain:
@@ -101,10 +104,10 @@ def best_sums(targets: Targets, measure: Measure) -> Float64s:
 
 def mean_over_groups(measure: Measure, if_irrelevant: float, margins: Float32s, targets: Targets, team: Team) -> float:
     """`if_irrelevant` is the score of a group with nothing relevant in it."""
-    best, weights = best_sums(targets, measure), groups_of(targets).weights
+    best, groups = best_sums(targets, measure), groups_of(targets)
     sums = _sums(measure, readable(margins[0]), targets, team)
     scores = np.divide(sums, best, out=np.full(len(best), if_irrelevant), where=best > 0)
-    return float((scores * weights).sum() / weights.sum())
+    return steady_sum(scores * groups.weights, targets.peers) / groups.total_weight
 
 
 def _sums(measure: Measure, margins: Float32s, targets: Targets, team: Team) -> Float64s:

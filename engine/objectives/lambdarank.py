@@ -30,7 +30,7 @@ from engine.objectives.groups import (
 )
 from engine.objectives.keys import CARGO
 from engine.objectives.lanes import LANES, magnitude, total, where_positive
-from engine.objectives.rows import FINITE, ZERO_OR_ONE, check_labels, per_targets, readable
+from engine.objectives.rows import FINITE, ZERO_OR_ONE, check_labels, per_targets, place_of, readable
 from engine.simd import load, splat, store
 from engine.threads import Team
 
@@ -77,11 +77,12 @@ class LambdaRank(Objective):
         rivals = _rivals(targets) if pairing.draws_partners else _NO_RIVALS
         key = derive_key(self.seed, _PARTNER_DRAWS, round_number) if pairing.draws_partners else np.uint64(0)
         scores, pairs = readable(margins[0]), out.reshape(-1, 2, copy=False)
+        first_row, _ = place_of(targets)
 
         def fill_run(run: slice, starts: Int64s, order: Int64s) -> None:
             width = groups.sizes[run].max(initial=0) + LANES
             sheet, positions = np.zeros((_LINES, width), np.float32), np.empty(width, np.int32)
-            ranked = _Ranked(starts, groups.weights[run], order, scores, gains, discounts, rivals)
+            ranked = _Ranked(starts, groups.weights[run], order, scores, gains, discounts, rivals, first_row)
             _fill_gradients(ranked, family, pairing, key, sheet, positions, pairs)
 
         map_ranked(fill_run, scores, groups, team)
@@ -100,6 +101,7 @@ class _Ranked(NamedTuple):
     gains: Float32s  # (n_rows,)
     discounts: Float64s  # by position
     rivals: Int32s  # (n_rows, 3) see `_rivals`
+    first_row: int  # among all peers' rows
 
 
 @per_targets
@@ -172,7 +174,7 @@ def _fill_gradients(
 
         by_gap = ONE if pairing.divides_by_gap and sheet[_MARGIN, 0] != sheet[_MARGIN, size - 1] else ZERO
         if pairing.draws_partners:
-            _pair_at_random(sheet, positions, ranked.rivals, start, size, pairing.breadth, by_gap, key)
+            _pair_at_random(sheet, positions, ranked, start, size, pairing.breadth, by_gap, key)
             scale = 1 / pairing.breadth
         else:
             pull = 2 * _pair_leaders(sheet, size, pairing.breadth, by_gap)
@@ -215,13 +217,14 @@ def _pair_leaders(sheet: Float32s, size: int, n_leaders: int, by_gap: Real) -> f
 
 @subroutine
 def _pair_at_random(
-    sheet: Float32s, positions: Int32s, rivals: Int32s, start: int, size: int, draws: int, by_gap: Real, key: np.uint64
+    sheet: Float32s, positions: Int32s, ranked: _Ranked, start: int, size: int, draws: int, by_gap: Real, key: np.uint64
 ) -> None:
     """Pair each row with `draws` rows that have another label."""
+    rivals = ranked.rivals
     for row in range(size):
         first_equal, n_equal = rivals[index(start + row), 1], rivals[index(start + row), 2]
         for draw in range(draws if n_equal < size else 0):
-            slot = int(uniform(mix(key, start + row), draw) * (size - n_equal))
+            slot = int(uniform(mix(key, ranked.first_row + start + row), draw) * (size - n_equal))
             partner = rivals[index(start + slot + (n_equal if slot >= first_equal else 0)), 0]
             own, other = positions[row], positions[index(partner)]
             early, late = index(min(own, other)), index(max(own, other))

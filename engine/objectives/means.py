@@ -119,7 +119,7 @@ def gamma(prediction: Real, label: Real, _setting: Real) -> Real:
 
 
 def mean_cost(cost: Cost, setting: float, predict: Predictor, margins: Float32s, targets: Targets, team: Team) -> float:
-    labels, weights, total_weight = rows_of(targets)
+    labels, weights, total_weight, peers = rows_of(targets)
     margins, sum_blocks = readable(margins), _sum_kernel(cost)
     sums = np.zeros(-(-len(labels) // ROW_BLOCK))
 
@@ -128,7 +128,7 @@ def mean_cost(cost: Cost, setting: float, predict: Predictor, margins: Float32s,
         sum_blocks(predictions, labels[run], weights[run], setting, np.empty(ROW_BLOCK), sums[start // ROW_BLOCK :])
 
     team.map_rows(sum_run, len(labels), _MARGINS_PER_THREAD // len(margins))
-    return float(np.add.reduce(sums)) / total_weight
+    return peers.sum(float(np.add.reduce(sums))) / total_weight
 
 
 @per_targets

@@ -11,6 +11,7 @@ from engine.objectives.base import Objective, Task
 from engine.objectives.elementary import ONE, ZERO, at_least, exp
 from engine.objectives.losses import softmax
 from engine.objectives.rows import check_labels, readable, rows_of, whole_numbers_below
+from engine.sums import steady_sums
 from engine.threads import Team
 
 _TILE = 256
@@ -30,12 +31,14 @@ class Softmax(Objective):
     def intercepts(self, targets: Targets, base_score: float | None) -> Float32s:
         if base_score is not None:
             return np.full(self.n_outputs, base_score, np.float32)
-        totals = np.bincount(targets.labels.astype(np.intp), targets.weights, self.n_outputs)
+        totals = steady_sums(
+            np.ones_like(targets.labels), targets.peers, targets.weights, targets.labels, self.n_outputs
+        )
         logs = np.log(totals / totals.sum() + 1e-6)
         return np.asarray(logs - logs.mean(), np.float32)
 
     def fill_gradients(self, margins: Float32s, targets: Targets, out: Float32s, round_number: int, team: Team) -> None:
-        labels, weights, _ = rows_of(targets)
+        labels, weights, *_ = rows_of(targets)
         margins, flat = readable(margins), out.reshape(self.n_outputs, -1, copy=False)
         team.map_rows(
             lambda start, stop: _fill_gradients(margins, labels, weights, start, stop, _new_tile(margins), flat),

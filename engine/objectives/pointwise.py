@@ -47,7 +47,7 @@ class Pointwise(Objective):
         return np.array([self.estimate(rows, setting) for setting in self.settings], np.float32)
 
     def fill_gradients(self, margins: Float32s, targets: Targets, out: Float32s, round_number: int, team: Team) -> None:
-        labels, weights, _ = rows_of(targets, self.positive_weight)
+        labels, weights, *_ = rows_of(targets, self.positive_weight)
         margins, flat = readable(margins), out.reshape(self.n_outputs, -1, copy=False)
         fill = gradient_kernel(self.loss)
 
@@ -94,14 +94,12 @@ def squared_log_step(rows: Rows, _setting: float) -> float:
     """The Newton step from 0, kept among the labels: where the hessian is at its floor, it would be millions."""
     logs = np.log1p(rows.labels)
     step = rows.mean(logs) / rows.mean(np.maximum(1 + logs, 1e-6))
-    return float(np.clip(step, rows.labels.min(), rows.labels.max()))
+    return float(np.clip(step, rows.peers.combine(rows.labels.min(), min), rows.peers.combine(rows.labels.max(), max)))
 
 
 def label_quantile(rows: Rows, quantile: float) -> float:
-    one_leaf = np.zeros(len(rows.labels), np.int32)
-    return float(
-        leaf_quantiles(rows.labels, rows.weights if len(rows.weights) else None, one_leaf, 1, quantile, SOLO)[0]
-    )
+    one_leaf, weights = np.zeros(len(rows.labels), np.int32), rows.weights if len(rows.weights) else None
+    return float(leaf_quantiles(rows.labels, weights, one_leaf, 1, quantile, SOLO, rows.peers)[0])
 
 
 def median(rows: Rows, _setting: float) -> float:

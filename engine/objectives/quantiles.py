@@ -9,13 +9,21 @@ from engine.jit import index, kernel
 from engine.objectives.elementary import ONE
 from engine.objectives.keys import pack_weighted, value_of, weight_of
 from engine.objectives.rows import NO_WEIGHTS, readable
+from engine.peers import ALONE, Peers
 from engine.threads import Team, split_rows
 
 _ROWS_PER_THREAD = 100_000
+_ALMOST = 1 - 1e-15  # 0.28 * 25 rounds to just above 7
 
 
 def leaf_quantiles(
-    residuals: Float32s, weights: Float32s | None, leaves: Int32s, n_nodes: int, quantile: float, team: Team
+    residuals: Float32s,
+    weights: Float32s | None,
+    leaves: Int32s,
+    n_nodes: int,
+    quantile: float,
+    team: Team,
+    peers: Peers = ALONE,
 ) -> Float32s:
     """The quantile of each node's residuals, (n_nodes,), or NaN where it has no rows.
 
@@ -25,11 +33,21 @@ def leaf_quantiles(
     """
     members = max(1, min(team.size, len(leaves) // _ROWS_PER_THREAD))
     keys, starts = _sort_by_leaf(residuals, weights, leaves, n_nodes, team, members)
-    sizes = np.diff(starts)
+    sizes = peers.sum(np.diff(starts))
     positions = np.clip(quantile * (sizes + 1.0) - 1, 0, sizes - 1)  # counted from 0
+    out = np.full(n_nodes, np.nan, np.float32)
+    if peers.size > 1:
+        if weights is None:
+            places = np.floor(positions)
+            pairs, fractions = [_find_among(peers, keys, starts, places + step) for step in (1, 2)], positions - places
+        else:
+            totals = peers.sum(np.bincount(*_nodes_and_weights(keys, starts), n_nodes).astype(float))
+            pairs, fractions = [_find_among(peers, keys, starts, totals * quantile * _ALMOST)] * 2, np.zeros(n_nodes)
+        _interpolate(np.column_stack(pairs).ravel(), 2 * np.arange(n_nodes + 1), fractions, out)
+        out[sizes == 0] = np.nan
+        return out
     # Each thread takes the nodes that start in its share of the keys.
     shares = [*np.searchsorted(starts, np.arange(members) * starts[-1] // members).tolist(), n_nodes]
-    out = np.full(n_nodes, np.nan, np.float32)
 
     def select(rank: int) -> None:
         first, last = shares[rank : rank + 2]
@@ -48,6 +66,29 @@ def leaf_quantiles(
 
     team.run(select, members)
     return out
+
+
+def _find_among(peers: Peers, keys: Int64s, starts: Int64s, wanted: Float64s) -> Int64s:
+    """Each node's first key at which all peers' cumulative weight reaches `wanted`, or else its last.
+
+    The value is found a byte at a time from the weight under each possible byte, so no key leaves its peer.
+    """
+    nodes, weights = _nodes_and_weights(keys, starts)
+    codes, every = (keys >> 32) + 2**31, np.arange(len(wanted))
+    found, before = np.zeros(len(wanted), np.int64), np.zeros((len(wanted), 1))
+    for shift in 24, 16, 8, 0:
+        own = np.bincount(nodes << 8 | codes >> shift & 255, weights, 256 * len(wanted)).astype(float)
+        masses = peers.sum(own).reshape(-1, 256)
+        reached = np.hstack([before, masses]).cumsum(axis=1)
+        chosen = ((masses > 0) & (reached[:, 1:] >= np.minimum(wanted, reached[:, -1])[:, None])).argmax(axis=1)
+        found, before = found << 8 | chosen, reached[every, chosen, None]
+        left = codes >> shift == found[nodes]
+        nodes, weights, codes = nodes[left], weights[left], codes[left]
+    return (found - 2**31) << 32
+
+
+def _nodes_and_weights(keys: Int64s, starts: Int64s) -> tuple[Int64s, Float32s]:
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts)), keys.astype(np.int32).view(np.float32)
 
 
 def _sort_by_leaf(
@@ -107,7 +148,7 @@ def _reach_share(keys: Int64s, starts: Int64s, quantile: float, out: Float32s) -
         total = 0.0
         for slot in range(starts[node], starts[node + 1]):
             total += weight_of(keys[index(slot)])
-        wanted = total * quantile * (1 - 1e-15)  # 0.28 * 25 rounds to just above 7
+        wanted = total * quantile * _ALMOST
         reached = 0.0
         for slot in range(starts[node], starts[node + 1]):
             reached += weight_of(keys[index(slot)])

@@ -10,6 +10,8 @@ import numpy as np
 from engine.arrays import Bools, Float32s, read_only
 from engine.data.matrix import Targets
 from engine.errors import LabelError
+from engine.peers import Peers
+from engine.sums import steady_sum
 
 Derivation = TypeVar("Derivation", bound=Callable[..., Any])
 
@@ -42,11 +44,17 @@ def per_targets(derive: Derivation) -> Derivation:
 class Rows(NamedTuple):
     labels: Float32s
     weights: Float32s  # or NO_WEIGHTS
-    total_weight: float
+    total_weight: float  # of all peers' rows
+    peers: Peers
 
     def mean(self, values: Any) -> float:
-        weighted = np.multiply(values, self.weights, dtype=np.float64) if len(self.weights) else values
-        return float(np.sum(weighted, dtype=np.float64) / self.total_weight)
+        return steady_sum(values, self.peers, self.weights if len(self.weights) else None) / self.total_weight
+
+
+@per_targets
+def place_of(targets: Targets) -> tuple[int, int]:
+    """The number of the first of these rows among all peers', and the count of all."""
+    return targets.peers.place(len(targets.labels))
 
 
 @per_targets
@@ -56,10 +64,10 @@ def rows_of(targets: Targets, positive_weight: float = 1.0) -> Rows:
     if positive_weight != 1:
         factors = np.where(targets.labels == 1, np.float32(positive_weight), np.float32(1))
         weights = factors if weights is None else factors * weights
-    total = len(targets.labels) if weights is None else float(weights.sum(dtype=np.float64))
+    total = place_of(targets)[1] if weights is None else steady_sum(weights, targets.peers)
     if not total > 0:
         raise LabelError("No row has any weight. Give at least one row, with a weight above 0.")
-    return Rows(readable(targets.labels), NO_WEIGHTS if weights is None else readable(weights), total)
+    return Rows(readable(targets.labels), NO_WEIGHTS if weights is None else readable(weights), total, targets.peers)
 
 
 class Domain(NamedTuple):
@@ -84,12 +92,13 @@ ZERO_OR_ONE = Domain("0 or 1", lambda y: (y == 0) | (y == 1))
 
 def check_labels(targets: Targets, domain: Domain, name: str) -> None:
     """Raise LabelError unless the objective or metric `name` can use these targets."""
+    first_row, _ = place_of(targets)
     for required in (FINITE, domain):
         suits = required.contains(targets.labels)
         if not suits.all():
             row = int(suits.argmin())
             raise LabelError(
-                f"`{name}` needs labels that are {required.description}, but row {row + 1} has "
+                f"`{name}` needs labels that are {required.description}, but row {first_row + row + 1} has "
                 f"{targets.labels[row]:g}. Correct the label, or use something other than `{name}`."
             )
     rows_of(targets)

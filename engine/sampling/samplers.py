@@ -8,6 +8,7 @@ from engine.arrays import Float32s
 from engine.hashing import uniform
 from engine.jit import as_int64, index, kernel
 from engine.params import TreeParams
+from engine.peers import ALONE, Peers
 from engine.sampling.rule import CERTAIN, Tally, find_threshold, keep_chance, row_factor, row_score, whole_chance
 from engine.threads import Team
 
@@ -18,29 +19,35 @@ _ROWS_PER_THREAD = 150_000
 _LARGEST = np.finfo(np.float32).max
 
 
-def make_sampler(params: TreeParams, n_rows: int, team: Team) -> Sampler:
+def make_sampler(params: TreeParams, n_rows: int, team: Team, peers: Peers = ALONE) -> Sampler:
     if params.subsample == 1:
         return lambda gradients, _key: gradients
     sampled = np.empty((n_rows, 2), np.float32)  # a copy, since parallel trees share their gradients
     scores = np.empty(n_rows, np.float32)
+    first_row, n_in_all = peers.place(n_rows)
 
     def draw_uniformly(gradients: Float32s, key: np.uint64) -> Float32s:
         flat, out, share = gradients.ravel(), sampled.ravel(), params.subsample
-        team.map_rows(lambda start, stop: _keep_share(flat, share, key, start, stop, out), n_rows, _ROWS_PER_THREAD)
+        team.map_rows(
+            lambda start, stop: _keep_share(flat, share, key, first_row, start, stop, out), n_rows, _ROWS_PER_THREAD
+        )
         return sampled
 
     def tally(threshold: np.float32) -> Tally:
         parts = team.map_rows(lambda start, stop: _tally(scores[start:stop], threshold), n_rows, 4 * _ROWS_PER_THREAD)
-        return Tally(*map(sum, zip(*parts, strict=True)))
+        return Tally(*peers.sum(np.sum(parts, axis=0)).tolist())
 
     def draw_by_gradient(gradients: Float32s, key: np.uint64) -> Float32s:
         flat, out = gradients.ravel(), sampled.ravel()
-        largest = max(team.map_rows(lambda start, stop: _score(flat, start, stop, scores), n_rows, _ROWS_PER_THREAD))
+        peaks = team.map_rows(lambda start, stop: _score(flat, start, stop, scores), n_rows, _ROWS_PER_THREAD)
+        largest = float(peers.combine(np.max(peaks), np.maximum))
         if largest > _LARGEST or np.isnan(largest):
             return gradients  # for the grower to refuse
-        limit = find_threshold(tally, largest, n_rows, params.subsample)
+        limit = find_threshold(tally, largest, n_in_all, params.subsample)
         team.map_rows(
-            lambda start, stop: _keep_by_score(flat, scores, limit, key, start, stop, out), n_rows, _ROWS_PER_THREAD
+            lambda start, stop: _keep_by_score(flat, scores, limit, key, first_row, start, stop, out),
+            n_rows,
+            _ROWS_PER_THREAD,
         )
         return sampled
 
@@ -48,9 +55,11 @@ def make_sampler(params: TreeParams, n_rows: int, team: Team) -> Sampler:
 
 
 @kernel
-def _keep_share(gradients: Float32s, share: float, key: np.uint64, start: int, stop: int, out: Float32s) -> None:
+def _keep_share(
+    gradients: Float32s, share: float, key: np.uint64, first_row: int, start: int, stop: int, out: Float32s
+) -> None:
     for row in range(start, stop):
-        factor = np.float32(uniform(key, row) < share)
+        factor = np.float32(uniform(key, first_row + row) < share)
         out[index(2 * row)] = gradients[index(2 * row)] * factor
         out[index(2 * row + 1)] = gradients[index(2 * row + 1)] * factor
 
@@ -77,9 +86,16 @@ def _tally(scores: Float32s, threshold: np.float32) -> tuple[int, int]:
 
 @kernel
 def _keep_by_score(
-    gradients: Float32s, scores: Float32s, threshold: np.float32, key: np.uint64, start: int, stop: int, out: Float32s
+    gradients: Float32s,
+    scores: Float32s,
+    threshold: np.float32,
+    key: np.uint64,
+    first_row: int,
+    start: int,
+    stop: int,
+    out: Float32s,
 ) -> None:
     for row in range(start, stop):
-        factor = row_factor(keep_chance(scores[index(row)], threshold), uniform(key, row))
+        factor = row_factor(keep_chance(scores[index(row)], threshold), uniform(key, first_row + row))
         out[index(2 * row)] = gradients[index(2 * row)] * factor
         out[index(2 * row + 1)] = gradients[index(2 * row + 1)] * factor

@@ -1,12 +1,14 @@
 """Growing trees on pages. Each page is a shard, and threads take one page after another."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from queue import SimpleQueue
 
 import numpy as np
 
 from engine.arrays import Float32s, Int32s, Int64s, Records, UInt16s, aligned_zeros
 from engine.data.binning import BinnedMatrix
+from engine.data.layout import Layout
 from engine.data.pages import Page
 from engine.jit import kernel
 from engine.threads import Team
@@ -19,13 +21,14 @@ from engine.tree.quantise import quantise_wide, tally_largest, try_packing
 from engine.tree.state import Growth, Histograms, Rules, Scratch, Shards
 from engine.tree.tasks import build_piece, search_stripe
 
-_tally_largest, _route_batch, _settle_rows = kernel(tally_largest), kernel(route_batch), kernel(settle_rows)
+_tally_largest, _deal_rows = kernel(tally_largest), kernel(deal_rows)
+_route_batch, _settle_rows = kernel(route_batch), kernel(settle_rows)
 
 
 class PagedGrower(StepwiseGrower):
-    """Keeps eight bytes a row. To save memory, gradients are rounded again on each visit to a page."""
+    """Keeps eight bytes a row. Unless `in_memory`, gradients are rounded again on each visit to a page."""
 
-    def __init__(self, plot: Plot, pages: list[Page], team: Team, members: int) -> None:
+    def __init__(self, plot: Plot, pages: list[Page], team: Team, members: int, in_memory: bool = False) -> None:
         self.plot, self._pages, self._team, self._members = plot, pages, team, members
         n_rows, page_rows = pages[-1].rows.stop, pages[0].rows.stop
         self.leaves = np.zeros(n_rows, np.uint32)
@@ -33,6 +36,7 @@ class PagedGrower(StepwiseGrower):
         self._tallies = np.zeros((len(pages), 8), np.int64)
         self._runs = np.zeros((len(pages), 2, 0, 2), np.int64)
         self._gradients = np.empty((0, 2), np.float32)
+        self._rounded = [aligned_zeros(2 * page_rows, np.int64) for _ in pages if in_memory]
         self._idle: SimpleQueue[tuple[Int64s, UInt16s, Scratch]] = SimpleQueue()
         for _ in range(members):
             buffers = aligned_zeros(2 * page_rows, np.int64), np.zeros(page_rows, np.uint16)
@@ -44,23 +48,42 @@ class PagedGrower(StepwiseGrower):
         return self._tallies
 
     def count_coarse(self, tallies: Int64s) -> None:
-        self._visit(lambda page, shards, _: self._round(page, shards, packed=True))
+        self._visit(lambda page, shards, _: self._round(page, shards, True))
 
     def deal(self, tallies: Int64s) -> None:
         packed = bool(self.plot.growth.status["packed"][0])
-        self._visit(lambda page, shards, _: self._round(page, shards, packed, deal=True))
+
+        def deal_page(page: Page, shards: Shards, _: Scratch) -> None:
+            if not (packed and self._rounded):
+                self._round(page, shards, packed)
+            _deal_rows(shards, 0, packed)
+
+        self._visit(deal_page)
 
     def examine(self, jobs: Records) -> None:
+        self._build(jobs)
+        self._search(jobs)
+
+    def _build(self, jobs: Records) -> None:
         plot, packed = self.plot, bool(self.plot.growth.status["packed"][0])
         jobs["n_pieces"] = len(self._pages)
 
         def add(page: Page, shards: Shards, scratch: Scratch) -> None:
-            self._round(page, shards, packed)
-            _add_page(
-                page.open(), shards, plot.growth, plot.histograms, plot.rules, plot.penalties, plot.locks, scratch
-            )
+            if not self._rounded:
+                self._round(page, shards, packed)
+            _add_page(page.open(), shards, plot.growth, plot.histograms, plot.locks, scratch)
 
         self._visit(add)
+
+    def _search(self, jobs: Records) -> None:
+        plot, members = self.plot, min(self._members, len(jobs))
+        tree = plot.layout, plot.growth, plot.histograms, plot.rules, plot.penalties, plot.locks
+
+        def search(rank: int) -> None:
+            with self._buffers() as (_, _, scratch):
+                _search_jobs(jobs[len(jobs) * rank // members : len(jobs) * (rank + 1) // members], *tree, scratch)
+
+        self._team.run(search, members)
 
     def route(self, numbers: Int32s) -> None:
         growth = self.plot.growth
@@ -90,8 +113,16 @@ class PagedGrower(StepwiseGrower):
 
         self._visit(send)
 
-    def _round(self, page: Page, shards: Shards, packed: bool, deal: bool = False) -> None:
-        _round_page(self._gradients[page.rows].ravel(), self._tallies, self.plot.growth.status, packed, deal, shards)
+    def _round(self, page: Page, shards: Shards, packed: bool) -> None:
+        _round_page(self._gradients[page.rows].ravel(), self._tallies, self.plot.growth.status, packed, shards)
+
+    @contextmanager
+    def _buffers(self) -> Iterator[tuple[Int64s, UInt16s, Scratch]]:
+        buffers = self._idle.get()
+        try:
+            yield buffers
+        finally:
+            self._idle.put(buffers)
 
     def _visit(self, work: Callable[[Page, Shards, Scratch], None]) -> None:
         if self._runs.shape[2] != self.plot.capacity:
@@ -99,37 +130,38 @@ class PagedGrower(StepwiseGrower):
 
         def visit(number: int) -> None:
             page = self._pages[number]
-            quantised, sparse_codes, scratch = buffers = self._idle.get()
             leaves, order = self.leaves[page.rows], self._order[page.rows.start :]
             runs, tallies = self._runs[number], self._tallies[number : number + 1]
-            try:
-                work(
-                    page,
-                    Shards(np.array([0, len(leaves)]), quantised, order, leaves, sparse_codes, runs, tallies),
-                    scratch,
-                )
-            finally:
-                self._idle.put(buffers)
+            with self._buffers() as (quantised, sparse_codes, scratch):
+                quantised, bounds = self._rounded[number] if self._rounded else quantised, np.array([0, len(leaves)])
+                work(page, Shards(bounds, quantised, order, leaves, sparse_codes, runs, tallies), scratch)
 
         self._team.map(visit, range(len(self._pages)), self._members)
 
 
 @kernel
-def _round_page(
-    gradients: Float32s, tallies: Int64s, status: Records, packed: bool, deal: bool, shards: Shards
-) -> None:
+def _round_page(gradients: Float32s, tallies: Int64s, status: Records, packed: bool, shards: Shards) -> None:
     if packed:
         try_packing(gradients, tallies, shards.tallies[0], shards.quantised[: len(gradients) // 2])
     else:
         quantise_wide(gradients, status[0], shards.tallies[0], shards.quantised[: len(gradients)])
-    if deal:
-        deal_rows(shards, 0, packed)
 
 
 @kernel
 def _add_page(
-    matrix: BinnedMatrix,
-    shards: Shards,
+    matrix: BinnedMatrix, shards: Shards, growth: Growth, histograms: Histograms, locks: Int64s, scratch: Scratch
+) -> None:
+    """A page is one piece of every job."""
+    layout, bins = matrix.layout, matrix.by_row
+    for stripe in range(len(layout.stripes)):
+        for number in range(growth.status[0].n_jobs):
+            build_piece(number, stripe, 0, bins.n_rows, layout, bins, shards, growth, histograms, locks, scratch)
+
+
+@kernel
+def _search_jobs(
+    jobs: Records,
+    layout: Layout,
     growth: Growth,
     histograms: Histograms,
     rules: Rules,
@@ -137,9 +169,6 @@ def _add_page(
     locks: Int64s,
     scratch: Scratch,
 ) -> None:
-    """A page is one piece of every job."""
-    layout, bins = matrix.layout, matrix.by_row
-    for stripe in range(len(layout.stripes)):
-        for number in range(growth.status[0].n_jobs):
-            if build_piece(number, stripe, 0, bins.n_rows, layout, bins, shards, growth, histograms, locks, scratch):
-                search_stripe(growth.jobs[number], stripe, layout, growth, histograms, rules, penalties, locks, scratch)
+    for job in jobs:
+        for stripe in range(len(layout.stripes)):
+            search_stripe(job, stripe, layout, growth, histograms, rules, penalties, locks, scratch)

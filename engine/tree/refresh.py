@@ -4,16 +4,24 @@ import numpy as np
 
 from engine.arrays import Float32s, Float64s, Int8s, Int32s
 from engine.jit import kernel
+from engine.peers import Peers
+from engine.sums import steady_sums
 from engine.tree.forest import LEAF, Forest
 from engine.tree.gain import Penalties, node_score, node_weight
 
 
 def refresh(
-    tree: Forest, leaves: Int32s, gradients: Float32s, penalties: Penalties, directions: Int8s, renew_leaves: bool
+    tree: Forest,
+    leaves: Int32s,
+    gradients: Float32s,
+    penalties: Penalties,
+    directions: Int8s,
+    renew_leaves: bool,
+    peers: Peers,
 ) -> Forest:
     """The refresh updater. `leaves` is each row's node, and `gradients` is (n_rows, 2)."""
     left, n_nodes = tree.left.copy(), len(tree.left)
-    totals, covers = (_sum_upwards(left, np.bincount(leaves, part, n_nodes).astype(float)) for part in gradients.T)
+    totals, covers = (_sum_upwards(left, steady_sums(part, peers, None, leaves, n_nodes)) for part in gradients.T)
     weights, scores = np.empty(n_nodes), np.empty(n_nodes)
     _weigh(totals, covers, penalties, weights)
     _keep_order(tree, covers, directions, weights)

@@ -41,7 +41,7 @@ class Updaters:
 
     def apply(self, draft: Draft, team: Team) -> None:
         params = self.params
-        for name in params.updater:  # "sync" has nothing to do: there is only ever one copy of a tree
+        for name in params.updater:  # "sync" has nothing to do: peers work from the same sums
             if name == "prune":
                 before = len(draft.tree.left)
                 draft.tree, successors = prune(draft.tree, params.gamma, params.max_depth)
@@ -56,6 +56,7 @@ class Updaters:
                     penalties_of(params),
                     self.directions,
                     params.refresh_leaf,
+                    self.targets.peers,
                 )
         has_new_leaves = GROWER in params.updater or params.refreshes_leaves
         if self.objective.leaf_quantiles and (has_new_leaves or draft.nodes_pruned):
@@ -70,5 +71,5 @@ class Updaters:
                 weights = hessians.copy()  # for these losses, a row's weight over its chance of being drawn
         quantile = self.objective.leaf_quantiles[draft.tree.outputs[0]]
         residuals = self.targets.labels - draft.margins
-        steps = leaf_quantiles(residuals, weights, leaves, len(draft.tree.left), quantile, team)
+        steps = leaf_quantiles(residuals, weights, leaves, len(draft.tree.left), quantile, team, self.targets.peers)
         draft.tree = with_leaf_steps(draft.tree, steps, self.directions)
