@@ -1,0 +1,1 @@
+"""Work on a Dask cluster. The only importer of dask, and imported only for a job that asks for it."""

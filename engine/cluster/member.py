@@ -1,0 +1,126 @@
+"""A job's foothold on one Dask worker. It is an actor, so calls go straight to it and never wait for the scheduler."""
+
+import asyncio
+import math
+import threading
+import traceback
+import weakref
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from distributed import Actor, get_worker
+
+from engine.cluster.errors import WorkerLostError
+
+PATIENCE_SECONDS = 0.1  # between looks at whether a wait still has a point
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """Dask pickles this whole, without copying arrays, and never shows what is inside."""
+
+    content: Any
+
+    def __repr__(self) -> str:
+        return "<parcel>"
+
+
+class Address(NamedTuple):
+    worker: str
+    key: str
+
+
+class Member:
+    """It lasts until the job lets go of it or its process dies. Dask then forgets it, and its work stops."""
+
+    def __init__(self, key: str) -> None:
+        self._worker, self.key = get_worker(), key
+        self.threads: int = self._worker.state.nthreads
+        self.memory_bytes: float = self._worker.memory_manager.memory_limit or math.inf
+        self.folder = Path(self._worker.local_directory)
+        self.kept: Any = None  # from one call to the next
+        self.news: Any = None  # for the job to read during a call
+        # Dask has one thread for all actors, in which two jobs that each wait for their peers would deadlock.
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="member")
+        self._mail: dict[object, Any] = {}
+        self._arrival = threading.Condition()
+
+    async def call(self, parcel: Parcel) -> Parcel:
+        """The function gets a weak reference, so that nothing it keeps can keep the member alive."""
+        function, *arguments = parcel.content
+        return Parcel(await asyncio.wrap_future(self._thread.submit(_try, function, weakref.proxy(self), *arguments)))
+
+    async def receive(self, parcel: Parcel) -> Parcel:
+        label, content = parcel.content
+        with self._arrival:
+            self._mail[label] = content
+            self._arrival.notify()
+        return Parcel(None)
+
+    async def read_news(self, _: Parcel) -> Parcel:
+        return Parcel(self.news)
+
+    @property
+    def is_dismissed(self) -> bool:
+        return self.key not in self._worker.state.actors
+
+    def check(self) -> None:
+        """Raise if nobody waits for the work any more."""
+        if self.is_dismissed:
+            raise WorkerLostError
+
+    def collect(self, label: object, meanwhile: Callable[[], None]) -> Any:
+        """Wait for what another member sends under this label. `meanwhile` may raise to give up."""
+        with self._arrival:
+            while not self._arrival.wait_for(lambda: label in self._mail, PATIENCE_SECONDS):
+                self.check()
+                meanwhile()
+            return self._mail.pop(label)
+
+    def reach(self, other: Address) -> "Line":
+        return Line(Actor(Member, other.worker, other.key, self._worker), self._worker.loop)
+
+
+class Line:
+    """The way to a member, from the job's process or from another member."""
+
+    def __init__(self, actor: Actor, loop: Any) -> None:
+        self._actor, self._loop = actor, loop.asyncio_loop
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        """Start `function(member, *arguments)`."""
+        return self._ask("call", (function, *arguments))
+
+    def send(self, label: object, content: Any) -> Future[None]:
+        return self._ask("receive", (label, content))
+
+    def read_news(self) -> Future[Any]:
+        return self._ask("read_news", None)
+
+    def _ask(self, method: str, content: Any) -> Future[Any]:
+        async def ask() -> Any:
+            try:
+                reply = await getattr(self._actor, method)(Parcel(content))
+            except (OSError, RuntimeError) as failure:  # Dask's own: the member's come in the parcel
+                raise WorkerLostError from failure
+            if isinstance(reply.content, _Failure):
+                raise reply.content.error
+            return reply.content
+
+        return asyncio.run_coroutine_threadsafe(ask(), self._loop)
+
+
+class _Failure(NamedTuple):
+    error: Exception
+
+
+def _try(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except Exception as error:
+        error.add_note(f"On a Dask worker: {traceback.format_exc()}")
+        traceback.clear_frames(error.__traceback__)  # or they would hold the rows until garbage is collected
+        return _Failure(error.with_traceback(None))
