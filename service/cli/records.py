@@ -33,8 +33,10 @@ def delete(
     as_json: AsJson = False,
 ) -> None:
     """Delete a dataset or a model."""
+    if (collection := _collection(reference)) == "jobs":
+        raise typer.BadParameter("A job stays on record. To stop it, use `boostyard cancel`.")
     with connect(url) as client:
-        client.call("DELETE", route(_collection(reference), reference), params={"all": "true"} if every else {})
+        client.call("DELETE", route(collection, reference), params={"all": "true"} if every else {})
         present({"deleted": reference}, as_json, print_facts)
 
 

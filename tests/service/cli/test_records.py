@@ -27,6 +27,7 @@ def test_show_tells_the_kind_by_the_spelling(api, cli, dataset):
         assert cli.json("show", reference) == ok(api.get(f"/v1/{collection}/{reference}"))
         assert cli("show", reference).stdout.split()[0] == collection[:-1]
     assert "colour\tcategorical" in cli("show", "job_offers").stdout
+    assert "stays on record" in cli.fails("delete", job["id"], exits=2)
 
 
 def test_promoting_and_deleting(api, cli, dataset):

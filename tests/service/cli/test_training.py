@@ -39,6 +39,16 @@ def test_a_dataset_stands_in_for_a_file_and_a_file_can_validate(api, cli, datase
     assert ok(api.get(f"/v1/datasets/{job['request']['validation']['dataset']}"))["name"] == "table.csv"
 
 
+def test_folds_and_tuning(cli, table):
+    assert len(cli.json("train", table, "--label", "y", "--rounds", 3, "--folds", 3)["folds"]) == 3
+    facts = dict(
+        line.split(maxsplit=1) for line in cli("train", table, "--label", "y", "--tune", 1).stdout.splitlines()
+    )
+    job = cli.json("show", facts["job"])
+    assert (job["request"]["kind"], job["request"]["time_limit_seconds"]) == ("tune", 1)
+    assert (int(facts["trials"]), int(facts["rounds"])) == (len(job["trials"]), job["chosen"]["num_boost_round"])
+
+
 def test_libsvm_is_known_by_its_suffix_and_needs_no_label(cli, tmp_path):
     (file := tmp_path / "sparse.svm").write_text("1 1:1 3:2\n0 2:1\n" * 20)
     assert cli.json("train", file, "--rounds", 2)["model"] == "sparse@1"
