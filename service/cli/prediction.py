@@ -127,7 +127,7 @@ def _read_as_trained(client: Client, question: _Question, model: Document, clean
     misread = [
         ("categorical", column["name"])
         for column in dataset["columns"]
-        if column["type"] != "categorical" and column["name"].strip().casefold() in categorical
+        if (column["type"] != "categorical" or column["read_as"]) and column["name"].strip().casefold() in categorical
     ]
     if misread and dataset["understood"]["format"] not in ("parquet", "arrow"):  # those declare their types
         cleanup.close()

@@ -66,9 +66,10 @@ class Dictionary:
         code = self.codes.get(text)
         if code is None:
             code = self.codes.get(category_name(text))
-        if code is None and self._by_meaning:
-            code = self._by_meaning.get(self._meaning(text))
-        return code
+        return self.find_by_meaning(text) if code is None else code
+
+    def find_by_meaning(self, text: str) -> int | None:
+        return self._by_meaning.get(self._meaning(text)) if self._by_meaning else None
 
     @cached_property
     def _by_meaning(self) -> dict[object, int]:

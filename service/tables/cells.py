@@ -86,6 +86,14 @@ class Distinct(NamedTuple):
     was_tidy: bool
 
 
+class Words(NamedTuple):
+    """The distinct cells that are not numbers, in order of appearance."""
+
+    values: pa.StringArray  # all but spellings of missing
+    counts: Int64s
+    missing: list[str]
+
+
 class Cells:
     def __init__(self, name: str, text: Spans | pa.StringArray, place: Place, missing: Sequence[str] = ()) -> None:
         self.name, self.place = name, place
@@ -93,7 +101,7 @@ class Cells:
         self.text = blank_out(text, missing) if missing else text
         self.flags, self._values, self.seen, self.n_numbers = scan_numerals(self.text)
         self._distinct: Distinct | None = None  # not cached_property, which in Python 3.11 holds a lock for all threads
-        self._words: tuple[pa.StringArray, Int64s] | None = None
+        self._words: Words | None = None
 
     def describe(self, row: int) -> str:
         return cell_at(self.name, self.place(row), self.text[row].strip())
@@ -113,8 +121,7 @@ class Cells:
         return self._distinct
 
     @property
-    def words(self) -> tuple[pa.StringArray, Int64s]:
-        """The distinct cells that are neither numbers nor spellings of missing, in order of appearance; and counts."""
+    def words(self) -> Words:
         if self._words is None:
             if self.n_numbers:
                 written, _, counts = self.text.take(np.flatnonzero(self.flags == WORD)).distinct()
@@ -122,7 +129,10 @@ class Cells:
             else:
                 values, _, counts, _ = self.distinct
             is_word = _is_value(values)
-            self._words = values.filter(is_word), counts[np.asarray(is_word)]
+            self._words = Words(values, counts, [])
+            if is_word.false_count:
+                missing = values.filter(pc.invert(is_word)).drop_null().to_pylist()
+                self._words = Words(values.filter(is_word), counts[np.asarray(is_word)], missing)
         return self._words
 
     def present(self) -> pa.StringArray:
@@ -137,8 +147,8 @@ class Cells:
 
     def numbers(self, decimal: DecimalMark | None, words_are_missing: bool = False) -> Float64s:
         """NaN is missing. The decimal mark settles only cells such as 1,234, which can be read both ways."""
-        if self.seen & WORD and not words_are_missing and len(self.words[0]):
-            word = self.words[0][0].as_py()
+        if self.seen & WORD and not words_are_missing and len(self.words.values):
+            word = self.words.values[0].as_py()
             fault = TOO_LARGE if word.lower() in INFINITIES else "is not a number. Correct it, or leave it empty."
             raise CellError(f"{self.describe_word(word)} {fault}")
         if self.seen & BEYOND_FLOAT32:

@@ -20,6 +20,8 @@ class ColumnSummary(BaseModel):
     statistics: Statistics = Statistics()
     decimal: DecimalMark | None = Field(None, description="The decimal mark that the file used.")
     date_order: DateOrder | None = Field(None, description="Whether the file put the day or the month first.")
+    assumed: bool = Field(False, description="Whether no option and no cell of the column settled that mark or order.")
+    read_as: dict[str, str | None] = Field({}, description="Words that are stored as others, or, like NA, as missing.")
 
 
 class Understood(BaseModel):

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -55,6 +55,7 @@ class Evidence:
     def __init__(self) -> None:
         self.flags = self.n_numbers = self.n_dates = self.n_words = 0
         self.few_words: dict[str, None] | None = {}  # the distinct ones, until there are many
+        self.missing_words: set[str] = set()
         self.examples: dict[int | str, str] = {}  # the first cell of each kind, described
         self._found: dict[int | str, str] = {}  # in one block: the first word of each kind
 
@@ -62,8 +63,11 @@ class Evidence:
     def of(cls, cells: Cells) -> "Evidence":
         evidence = cls()
         evidence.flags, evidence.n_numbers = cells.seen, cells.n_numbers
-        if cells.seen & numerals.WORD and len(cells.words[0]):
-            evidence._sort_words(*cells.words)
+        if cells.seen & numerals.WORD:
+            words, counts, missing = cells.words
+            evidence.missing_words.update(missing)
+            if len(words):
+                evidence._sort_words(words, counts)
         return evidence
 
     def _sort_words(self, words: pa.StringArray, counts: Int64s) -> None:
@@ -98,10 +102,29 @@ class Evidence:
         self.n_numbers += block.n_numbers
         self.n_dates += block.n_dates
         self.n_words += block.n_words
+        self.missing_words |= block.missing_words
         if self.few_words is None or block.few_words is None or len(self.few_words) > _FEW_WORDS:
             self.few_words = None
         else:
             self.few_words |= block.few_words
+
+    def describe(self, reading: Reading, options: ReadOptions) -> dict[str, Any]:
+        """For the column's summary: how it was read, and what a model needs to know of that. See agreement.py."""
+        read_as: dict[str, str | None] = {}
+        if not (reading.type == "categorical" and reading.has_words):
+            read_as = dict.fromkeys(sorted(self.missing_words))
+        if reading.type == "boolean":
+            stored = {
+                word: (reading.words or BOOLEAN_PAIRS[0])[BOOLEAN_WORDS[word.lower()]] for word in self.few_words or ()
+            }
+            read_as |= {word: kept for word, kept in stored.items() if word != kept}
+        if reading.type == "datetime":
+            assumed = not options.date_order and self.examples.keys().isdisjoint(_ORDERS)
+            assumed &= not self.examples.keys().isdisjoint(("either", "dotted"))
+        else:
+            assumed = bool(self.flags & (DOUBTFUL_POINT | DOUBTFUL_COMMA)) and not (self.own_mark or options.decimal)
+        settled = {"type": reading.type, "decimal": reading.decimal, "date_order": reading.date_order}
+        return settled | {"assumed": assumed and reading.type != "categorical", "read_as": read_as}
 
     @property
     def own_mark(self) -> DecimalMark | None:
@@ -144,7 +167,7 @@ class Verdict:
 
     def _decide(self, name: str, column: Evidence) -> Reading:
         if name in self._options.categorical:
-            return Reading("categorical", has_words=column.n_words > 0)
+            return Reading("categorical", has_words=True)
         if name in self._options.numeric:
             return self._numbers(column)._replace(has_words=True)
         if not column.n_words + column.n_dates:

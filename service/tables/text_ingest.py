@@ -48,8 +48,8 @@ def ingest_text(table: TextTable, source: Source, destination: Path) -> TableSum
             for arrays in batches:
                 writer.write([survey.names[position] for position in plan], arrays)
     columns = [
-        column.model_copy(update={"type": reading.type, "decimal": reading.decimal, "date_order": reading.date_order})
-        for column, reading in zip(writer.columns(), plan.values(), strict=False)
+        column.model_copy(update=survey.columns[position].describe(reading, source.options))
+        for column, (position, reading) in zip(writer.columns(), plan.items(), strict=False)
     ]
     survey.refuse_unlabelled_totals(plan, columns, writer.n_rows)
     source.understood.dropped_columns = [name for position, name in enumerate(survey.names) if position not in plan]
@@ -69,7 +69,7 @@ def check_named_columns(names: list[str], options: ReadOptions) -> None:
 class _Survey:
     def __init__(self, table: TextTable, source: Source) -> None:
         self._table, self._source, self._options = table, source, source.options
-        self._columns: list[Evidence] = []
+        self.columns: list[Evidence] = []
         self._last: TextBlock | None = None
         self.names = settle_names(table.names, self._options)
         self.guess: Plan = {}
@@ -150,18 +150,18 @@ class _Survey:
     def _add(self, part: _Part) -> bool:
         """Returns whether the part has rows."""
         self._source.understood.empty_rows += part.n_empty
-        self._columns += [Evidence() for _ in part.cells[len(self._columns) :]]
-        for column, evidence, cells in zip(self._columns, part.evidence, part.cells, strict=False):
+        self.columns += [Evidence() for _ in part.cells[len(self.columns) :]]
+        for column, evidence, cells in zip(self.columns, part.evidence, part.cells, strict=False):
             column.add(evidence, cells)
         if has_rows := bool(part.cells and len(part.cells[0].text)):
             self._last = TextBlock([cells.text for cells in part.cells], len(part.cells[0].text), part.cells[0].place)
         return has_rows
 
     def _decide(self) -> tuple[Verdict, Plan]:
-        names = self.names[: len(self._columns)]
-        verdict = Verdict(names, self._columns, self._options, self._source.understood.delimiter)
+        names = self.names[: len(self.columns)]
+        verdict = Verdict(names, self.columns, self._options, self._source.understood.delimiter)
         plan = dict(enumerate(verdict.readings))
-        for position, (written, column) in enumerate(zip(self._table.names, self._columns, strict=False)):
+        for position, (written, column) in enumerate(zip(self._table.names, self.columns, strict=False)):
             is_index = (PANDAS_INDEX.fullmatch(written) if written else position == 0) and plan[position].whole
             if (is_index and len(plan) > 1) or (not column.flags and _UNNAMED.fullmatch(written)):
                 del plan[position]

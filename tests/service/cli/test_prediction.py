@@ -66,6 +66,14 @@ def test_a_job_reads_categories_as_a_request_does(api, cli, by_job, tmp_path):
     assert printed(result).prediction.round().tolist() == [0, 1, 2]
 
 
+@pytest.mark.parametrize("other", ["NA", "007"])
+def test_a_job_keeps_a_category_that_looks_missing(api, cli, by_job, tmp_path, other):
+    model = api.train(api.upload("land,y\n" + "NA,5\nFR,0\n007,0\n,9\n" * 30), num_boost_round=30)["model"]
+    (file := tmp_path / "lands.csv").write_text(f"land,n\nNA,1\n,2\n{other},3\n")
+    by_job()
+    assert printed(cli("predict", model, file)).prediction.round().tolist()[:2] == [5, 9]
+
+
 def test_a_job_never_shifts_rows(api, cli, by_job, regressor, tmp_path):
     (file := tmp_path / "gap.csv").write_text("a,b,colour\n1,2,red\n,,\n3,4,blue\n")
     assert len(printed(cli("predict", regressor, file))) == 3
