@@ -144,3 +144,24 @@ def pair(_: Any, first: Any, second: Any) -> Typed:
         return builder.insert_element(broadcast(builder, arguments[0], 2), arguments[1], _INT32(1))
 
     return Vector(first, 2)(first, first), emit
+
+
+@instruction
+def blend(_: Any, bits: Any, where_set: Any, where_clear: Any) -> Typed:
+    """Lane i of `where_set` if bit i of the integer `bits` is set, else of `where_clear`."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        low_bits = builder.trunc(arguments[0], ir.IntType(where_set.lanes))
+        return builder.select(builder.bitcast(low_bits, ir.VectorType(ir.IntType(1), where_set.lanes)), *arguments[1:])
+
+    return where_set(bits, where_set, where_set), emit
+
+
+def targets_avx512(context: Any) -> bool:
+    return "+avx512f" in context.codegen().magic_tuple()[2]
+
+
+@instruction
+def has_avx512(_: Any) -> Typed:
+    """A constant, so the branch not taken costs nothing."""
+    return types.boolean(), lambda context, *_: ir.IntType(1)(targets_avx512(context))

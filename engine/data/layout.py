@@ -36,6 +36,7 @@ STRIPE = record_type(
     n_columns="i8",
     first_cell="i8",
     n_cells="i8",
+    has_categories="?",
     packed_cells="i8",  # how many must be read to unpack a packed histogram
     row_bytes="i8",  # 0 if sparse
     place="i8",  # the row bytes of earlier stripes; if sparse, its number among the sparse stripes
@@ -87,6 +88,7 @@ def plan_layout(cuts: Cuts, shares_stored: np.ndarray) -> Layout:
     stripes["storage"] = columns["storage"][firsts]
     stripes["first_column"], stripes["n_columns"] = firsts, np.diff(bounds)
     stripes["first_cell"], stripes["n_cells"] = cell_starts[firsts], np.diff(cell_starts[bounds])
+    stripes["has_categories"] = np.logical_or.reduceat(columns["categorical"], firsts)
     stripes["packed_cells"] = np.add.reduceat(columns["n_cells"] << columns["shift"], firsts)
     stripes["row_bytes"] = _pad(-(-np.add.reduceat(bits[features], firsts) // 8))
     stripes["place"] = stripes["row_bytes"].cumsum() - stripes["row_bytes"]

@@ -122,7 +122,7 @@ class DeviceGrower(StepwiseGrower):
         newest = slice(first, int(growth.status["n_nodes"][0]))
         self._nodes.write(growth.nodes[newest], first)
         self._jobs.write(jobs)
-        if len(self.plot.histograms.allowed) or self.plot.rules.colsample_bytree < 1:
+        if self.plot.histograms.allowed.size or self.plot.rules.colsample_bytree < 1:
             self._allowed.write(self._allowed_columns(jobs))
         for shard in self._shards:
             self._add_shard(shard, newest, len(jobs))
@@ -155,7 +155,7 @@ class DeviceGrower(StepwiseGrower):
         ends = np.repeat(stripes["first_column"] + histograms.live_counts[-1], stripes["n_columns"])
         allowed = np.zeros((2 * len(jobs), len(ends)), bool)
         allowed[:, histograms.live[-1][np.arange(len(ends)) < ends]] = True
-        if len(histograms.allowed):
+        if histograms.allowed.size:
             seated = np.column_stack([jobs["built"], jobs["derived"]]).ravel()
             allowed &= histograms.allowed[self.plot.growth.nodes["slot"][seated]]
         return allowed

@@ -17,9 +17,9 @@ import numpy as np
 
 from engine.arrays import Float32s, Float64s, Int32s, Int64s, UInt32s, UInt64s
 from engine.jit import index, inline, kernel
-from engine.simd import load, splat, store
+from engine.simd import blend, load, splat, store
 from engine.tree.forest import LEAF
-from engine.tree.predict_vectors import aligned_arrays, blend, plus, times
+from engine.tree.predict_vectors import aligned_arrays, plus, times
 from engine.tree.predict_walk import FEATURE, LEFT, payload
 
 GROUP_ROWS = 64

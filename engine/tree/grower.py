@@ -12,6 +12,7 @@ from engine.params import TreeParams
 from engine.tree.gain import penalties_of
 from engine.tree.harvest import GrownTree
 from engine.tree.histogram import PACKED_CELLS, PLACE
+from engine.tree.split_numeric import BATCH, LANES, RUN
 from engine.tree.state import JOB, NO_LIMIT, NODE, STATUS, TREE_NODE, Crop, Growth, Histograms, Rules, Scratch
 
 GROWN, NOT_FINITE, OUT_OF_NODES = 0, 1, 2
@@ -112,10 +113,10 @@ def _allocate_histograms(layout: Layout, rules: Rules, batch_size: int, most_byt
     n_slots = 2 * batch_size + max(1, min(wanted, 4096, most_bytes // slot_bytes(layout) - 2 * batch_size))
     restricted = len(rules.groups) or min(rules.colsample_bylevel, rules.colsample_bynode) < 1
     return Histograms(
-        cells=aligned_zeros(n_slots * row_size, np.int64).reshape(n_slots, row_size),
+        cells=aligned_zeros(n_slots * row_size + 2 * LANES, np.int64)[: n_slots * row_size].reshape(n_slots, row_size),
         live=np.zeros((n_slots + 1, n_columns), np.int32),
         live_counts=np.zeros((n_slots + 1, len(layout.stripes)), np.int32),
-        allowed=np.zeros((n_slots, n_columns) if restricted else (0, 0), bool),
+        allowed=np.zeros((n_slots, n_columns if restricted else 0), bool),
         owners=np.zeros(n_slots, np.int32),
         free_slots=np.zeros(n_slots, np.int32),
     )
@@ -123,12 +124,14 @@ def _allocate_histograms(layout: Layout, rules: Rules, batch_size: int, most_byt
 
 def allocate_scratch(layout: Layout) -> Scratch:
     n_codes = int(layout.columns["n_bins"].max(initial=0)) + 1
+    n_candidates = BATCH + (2 * n_codes // LANES + 2) * LANES
     return Scratch(
         packed_cells=aligned_zeros(PACKED_CELLS, np.int64),
         piece_cells=aligned_zeros(2 * layout.stripes["n_cells"].max(initial=0), np.int64),
         places=aligned_zeros(8 * STRIPE_BYTES, PLACE),
-        sums=aligned_zeros(32 * (n_codes // 8 + 1), np.int64).reshape(2, -1),
-        gains=aligned_zeros(2 * n_codes, np.float64),
+        sums=aligned_zeros(2 * n_candidates, np.int64).reshape(2, -1),
+        gains=aligned_zeros(n_candidates, np.float64),
+        runs=aligned_zeros(BATCH + 1, RUN),
         keys=aligned_zeros(3 * n_codes, np.int64).reshape(3, -1),
         chosen=aligned_zeros(n_codes, np.uint16),
         sides=aligned_zeros(n_codes, np.uint8),

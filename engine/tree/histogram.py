@@ -6,14 +6,17 @@ from engine.arrays import Int32s, Int64s, Record, Records, UInt8s, UInt16s, UInt
 from engine.data.binning import RowBins
 from engine.data.layout import NARROW, SPARSE, STRIPE_BYTES
 from engine.jit import as_int64, index, inline, subroutine
-from engine.simd import load, pair, prefetch, store
-from engine.tree.quantise import PACKED_ROWS, unpack
+from engine.simd import load, pair, prefetch, splat, store
+from engine.tree.grow_vectors import unpack_words
+from engine.tree.quantise import PACKED_BITS, unpack
 
 LOOK_AHEAD = 24
 """Rows are prefetched this far ahead, so a list of rows must be followed by as many readable entries."""
 
 _PACKED_STRIDE = 264  # not 256: columns with few bins would all compete for the same cache sets
 PACKED_CELLS = STRIPE_BYTES * _PACKED_STRIDE
+_NEARLY_EMPTY = 2**28
+_RUN_ROWS = (2**31 - _NEARLY_EMPTY >> PACKED_BITS) - 1  # so many more rows cannot overflow half a word
 PLACE = record_type(element="i8", shift="i8", mask="i8", cell="i8")
 COPY, ADD, SUBTRACT, CLEAR = 0, 1, 2, 3
 
@@ -58,14 +61,14 @@ def add_rows(
         _add_sparse(starts, bins.sparse_cells, order, n_rows, quantised, packed, cells)
         return
     origin = stripe.place * bins.n_rows
-    repays_unpacking = n_rows * len(live) >= 2 * stripe.packed_cells and 2 * len(live) > stripe.row_bytes
+    repays_unpacking = n_rows * len(live) >= stripe.packed_cells and 2 * len(live) > stripe.row_bytes
     if stripe.storage == NARROW and packed and repays_unpacking:
         own = columns[stripe.first_column : stripe.first_column + stripe.n_columns]
-        words = own[-1].element // 4 + 1
-        for first in range(0, n_rows, PACKED_ROWS):
-            count = min(PACKED_ROWS, n_rows - first)
-            _add_packed(bins.narrow[origin:], stripe.row_bytes, words, order[first:], count, quantised, packed_cells)
-            _drain(packed_cells, own, cells)
+        width = own[-1].element + 1
+        for first in range(0, n_rows, _RUN_ROWS):
+            count = min(_RUN_ROWS, n_rows - first)
+            _add_packed(bins.narrow[origin:], stripe.row_bytes, width, order[first:], count, quantised, packed_cells)
+            _drain(packed_cells, own, first + count == n_rows, cells)
         return
     for number in range(len(live)):
         column, place = columns[live[number]], places[number]
@@ -88,7 +91,7 @@ def _pair_of(quantised: Int64s, packed: bool, row: int) -> Any:
 
 @subroutine
 def _add_packed(
-    codes: UInt8s, step: int, words: int, order: UInt32s, n_rows: int, quantised: Int64s, packed_cells: Int64s
+    codes: UInt8s, step: int, width: int, order: UInt32s, n_rows: int, quantised: Int64s, packed_cells: Int64s
 ) -> None:
     for position in range(n_rows):
         coming = as_int64(order[index(position + LOOK_AHEAD)])
@@ -97,29 +100,41 @@ def _add_packed(
         prefetch(quantised, coming)
         row = as_int64(order[index(position)])
         word = quantised[index(row)]
-        # Constant bounds let the compiler unroll both loops, with every cell offset in the instruction itself.
-        for group in range(STRIPE_BYTES // 4):
-            if group == words:
+        # A constant bound lets the compiler unroll the loop, with every cell offset in the instruction itself.
+        for column in range(STRIPE_BYTES):
+            if (column < 12 or column % 2 == 0) and column >= width:
                 break
-            for column in range(4 * group, 4 * group + 4):
-                packed_cells[index(column * _PACKED_STRIDE + codes[index(row * step + column)])] += word
+            packed_cells[index(column * _PACKED_STRIDE + codes[index(row * step + column)])] += word
 
 
 @subroutine
-def _drain(packed_cells: Int64s, columns: Records, cells: Int64s) -> None:
-    """Move packed sums into `cells`, leaving zeros."""
+def _drain(packed_cells: Int64s, columns: Records, everything: bool, cells: Int64s) -> None:
+    """Move packed sums into `cells`, leaving zeros. Columns with room for another run of rows can wait."""
     for number in range(len(columns) - 1, -1, -1):
         column = columns[number]
         words = packed_cells[column.element * _PACKED_STRIDE :]
         into = cells[2 * (column.first_cell - columns[0].first_cell) :]
         if column.shift:
             _take_top_bits(words, 1 << column.shift, column.n_cells, into)
-            continue
-        for cell in range(column.n_cells):
-            _add_word(words[cell], into, cell)
-            words[cell] = 0
+        elif everything or column.bits < 8 or _is_filling(words[: column.n_cells]):
+            in_vectors = column.n_cells // 4 * 4
+            for cell in range(0, in_vectors, 4):
+                store(into, 2 * cell, load(into, 2 * cell, 8) + unpack_words(load(words, cell, 4)))
+                store(words, cell, splat(as_int64(0), 4))
+            for cell in range(in_vectors, column.n_cells):
+                _add_word(words[cell], into, cell)
+                words[cell] = 0
     for padding in range(columns[-1].element + 1, STRIPE_BYTES):  # only ever fills bin 0
         packed_cells[padding * _PACKED_STRIDE] = 0
+
+
+@inline
+def _is_filling(words: Int64s) -> bool:
+    """Whether either half of any word has reached _NEARLY_EMPTY in size."""
+    both_halves, found = 2**32 + 1, 0
+    for cell in range(len(words)):
+        found |= words[cell] + _NEARLY_EMPTY * both_halves
+    return found & ~((2 * _NEARLY_EMPTY - 1) * both_halves) != 0
 
 
 @inline

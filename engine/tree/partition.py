@@ -4,7 +4,11 @@ from engine.arrays import Float32s, Int32s, Int64s, Record, UInt8s, UInt16s, UIn
 from engine.data.binning import BinnedMatrix, ColumnBins
 from engine.data.layout import NARROW, WIDE
 from engine.jit import as_int64, index, inline, subroutine
+from engine.simd import has_avx512, load, store
+from engine.tree.grow_vectors import compress, count_bits
 from engine.tree.state import Crop, Growth, Shards
+
+_LANES = 16
 
 
 @subroutine
@@ -116,10 +120,17 @@ def _route(codes: UInt8s | UInt16s, sides: UInt8s, rows: UInt32s, spare: UInt32s
             row = rows[position]
             spare[row] = left_leaf + sides[codes[row]]
         return 0
+    n_right, in_vectors = 0, len(rows) // _LANES * _LANES if has_avx512() else 0
+    for position in range(0, in_vectors, _LANES):
+        group, right = load(rows, position, _LANES), 0
+        for lane in range(_LANES):
+            right |= as_int64(sides[codes[rows[index(position + lane)]]]) << lane
+        store(rows, position - n_right, compress(group, ~right))
+        store(spare, n_right, compress(group, right))
+        n_right += count_bits(right)
     # Each row is written to both sides and only one cursor moves, since a branch here would be a coin toss.
-    n_right = 0
-    for position in range(len(rows)):
-        row = rows[position]
+    for position in range(in_vectors, len(rows)):
+        row = rows[index(position)]
         goes_right = as_int64(sides[codes[row]])
         rows[index(position - n_right)] = spare[index(n_right)] = row
         n_right += goes_right

@@ -11,11 +11,11 @@ import numpy as np
 
 from engine.arrays import Float32s, Int32s, Int64s, UInt32s, UInt64s
 from engine.jit import index, inline, kernel
-from engine.simd import load, splat, store
+from engine.simd import blend, load, splat, store
 from engine.tree.forest import LEAF
 from engine.tree.predict_masks import BLOCK_ROWS, WORDS, Conditions, fill_masks, rows_going_right
 from engine.tree.predict_rows import Rows
-from engine.tree.predict_vectors import TABLE_SIZE, aligned_arrays, blend, look_up, pieces, plus
+from engine.tree.predict_vectors import TABLE_SIZE, aligned_arrays, look_up, pieces, plus
 from engine.tree.predict_walk import LEFT, PAYLOAD, PackedForest
 
 _MOST_PLANES = 33

@@ -13,16 +13,14 @@ import numpy as np
 from engine.arrays import Float32s, Int32s, Int64s, UInt32s, UInt64s
 from engine.data.search import SearchTable, build_search_table, rank
 from engine.jit import index, inline, kernel
-from engine.simd import load, prefetch, splat, store
+from engine.simd import blend, has_avx512, load, prefetch, splat, store
 from engine.tree.forest import LEAF
 from engine.tree.predict_rows import Rows, is_sparse
 from engine.tree.predict_vectors import (
     TABLE_SIZE,
     aligned_arrays,
     bits_at_least,
-    blend,
     look_up,
-    look_up_is_quick,
     pieces,
     transpose,
 )
@@ -129,7 +127,7 @@ def fill_masks(cuts: Cuts, rows: Rows, first_row: int, n_rows: int, masks: UInt6
             first_column, n_columns = feature, _copy_columns(rows, first_row, n_rows, feature, columns)
         start = (feature - first_column) * _COLUMN_ROOM
         missing, end = cuts.mask_starts[index(used)], cuts.mask_starts[index(used + 1)]
-        if look_up_is_quick() and cuts.heap_starts[index(used)] >= 0:
+        if has_avx512() and cuts.heap_starts[index(used)] >= 0:
             _search_heap(cuts.heaps, cuts.heap_starts[index(used)], columns, start, n_rows, masks, missing, end)
             end = missing + 1
         elif end - missing > _MOST_COMPARED:

@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from engine.simd import Typed, Vector, address, instruction
+from engine.simd import Typed, Vector, address, instruction, targets_avx512
 
 TABLE_SIZE = 64
 _INT32 = ir.IntType(32)
@@ -32,17 +32,6 @@ def plus(_: Any, left: Any, right: Any) -> Typed:
 @instruction
 def times(_: Any, left: Any, right: Any) -> Typed:
     return left(left, left), lambda _context, builder, _signature, pair: builder.fmul(*pair)
-
-
-@instruction
-def blend(_: Any, bits: Any, where_set: Any, where_clear: Any) -> Typed:
-    """Lane i of `where_set` if bit i of the integer `bits` is set, else of `where_clear`."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        low_bits = builder.trunc(arguments[0], ir.IntType(where_set.lanes))
-        return builder.select(builder.bitcast(low_bits, ir.VectorType(ir.IntType(1), where_set.lanes)), *arguments[1:])
-
-    return where_set(bits, where_set, where_set), emit
 
 
 @instruction
@@ -77,22 +66,13 @@ def transpose(
     return types.void(source, types.int64, types.int64, target, types.int64, types.int64), emit
 
 
-def _has_avx512(context: Any) -> bool:
-    return "+avx512f" in context.codegen().magic_tuple()[2]
-
-
-@instruction
-def look_up_is_quick(_: Any) -> Typed:
-    return types.boolean(), lambda context, *_: ir.IntType(1)(_has_avx512(context))
-
-
 @instruction
 def look_up(_: Any, table: Any, start: Any, numbers: Any) -> Typed:
     """`table[start + number % TABLE_SIZE]` for 16 int32 numbers. It may read TABLE_SIZE float32s from `start`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first, lanes = address(context, builder, signature, arguments), arguments[2]
-        if not _has_avx512(context):
+        if not targets_avx512(context):
             found, lanes = _FLOATS(None), builder.and_(lanes, _INT32S([TABLE_SIZE - 1] * 16))
             for lane in map(_INT32, range(16)):
                 item = builder.load(builder.gep(first, [builder.extract_element(lanes, lane)]))

@@ -8,10 +8,9 @@ from numba.core import cgutils
 
 from engine.arrays import Float32s, Float64s, Int32s, Int64s
 from engine.jit import index, inline, kernel
-from engine.simd import Typed, count_at_most, instruction, load, splat
+from engine.simd import Typed, blend, count_at_most, instruction, load, splat
 from engine.tree.forest import LEAF, Forest
 from engine.tree.predict_rows import Rows, value_at
-from engine.tree.predict_vectors import blend
 
 LEFT, FEATURE, PAYLOAD, DETAIL = range(4)
 """The columns of a packed node. PAYLOAD is the bits of a leaf's value or of a threshold, or where a categorical

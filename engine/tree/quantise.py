@@ -13,8 +13,6 @@ from engine.jit import as_int64, index, inline, subroutine
 from engine.tree.gain import Penalties
 
 PACKED_BITS = 19
-PACKED_ROWS = 4095
-"""How many packed rows can be summed before one half of a word could spill into the other."""
 
 GRADIENT, HESSIAN = 0, 1
 LARGEST, COARSE, USED, TOTAL = 0, 2, 4, 6  # columns of the tallies; all but USED are plus GRADIENT or HESSIAN

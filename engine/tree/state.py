@@ -114,7 +114,7 @@ class Histograms(NamedTuple):
     cells: Int64s  # (n_slots, 2 * n_cells) gradient and hessian side by side
     live: Int32s  # (n_slots + 1, n_columns) listed from each stripe's first column on; the last row is the tree's
     live_counts: Int32s  # (n_slots + 1, n_stripes)
-    allowed: Bools  # (n_slots, n_columns) by column sampling and interaction constraints; (0, 0) if all are
+    allowed: Bools  # (n_slots, n_columns) by column sampling and interaction constraints; no columns if all are
     owners: Int32s  # (n_slots,)
     free_slots: Int32s  # a stack, so that the slots in use stay in the cache
 
@@ -147,6 +147,7 @@ class Scratch(NamedTuple):
     places: Records  # PLACE: where a stripe's live columns are in a row and in a histogram
     sums: Int64s  # (2, most candidates) of gradients and of hessians
     gains: Float64s
+    runs: Records  # RUN: which column each stretch of candidates came from
     keys: Int64s  # (3, most categories + 1) for sorting
     chosen: UInt16s  # the best set of categories
     sides: UInt8s  # by code: whether it goes right

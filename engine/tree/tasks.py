@@ -13,7 +13,9 @@ from engine.tree.eligibility import mark_allowed
 from engine.tree.gain import LEAST_GAIN, Penalties
 from engine.tree.histogram import ADD, CLEAR, COPY, SUBTRACT, add_rows, combine
 from engine.tree.slots import lend_slot
-from engine.tree.split import beats, search_categorical, search_numeric
+from engine.tree.split import beats
+from engine.tree.split_categorical import search_categorical
+from engine.tree.split_numeric import search_numeric
 from engine.tree.state import NONE, Growth, Histograms, Rules, Scratch, Shards
 
 _PIECES_PER_THREAD = 3
@@ -42,7 +44,7 @@ def plan_jobs(growth: Growth, histograms: Histograms, stripes: Records, rules: R
     live, counts = histograms.live[tree_slot], histograms.live_counts[tree_slot]
     for job in growth.jobs[: status.n_jobs]:
         for number in (job.built, job.derived):
-            if len(histograms.allowed) and number != NONE:
+            if histograms.allowed.size and number != NONE:
                 mark_allowed(nodes, number, rules, stripes, live, counts, histograms.allowed[nodes[number].slot])
     for counter in range(2 * (1 + status.n_jobs * len(stripes))):
         locks[counter] = 0
@@ -134,24 +136,21 @@ def search_stripe(
     for number in (job.built, job.derived):  # in this order: the derived node overwrites the list being read
         if number == NONE or not nodes[number].searchable:
             continue
-        node, n_live = nodes[number], 0
+        node = nodes[number]
         best.gain, best.column = LEAST_GAIN, NONE
-        for column in live:
-            cells = histograms.cells[node.slot, 2 * columns[column].first_cell :]
-            if len(histograms.allowed) and not histograms.allowed[node.slot, column]:
-                pass
-            elif columns[column].categorical:
+        cells, still_live = histograms.cells[node.slot], histograms.live[node.slot, stripe.first_column :]
+        allowed = histograms.allowed[node.slot]
+        n_live = search_numeric(
+            cells, columns, live, allowed, rules.directions, node, status, penalties, scratch, still_live
+        )
+        for column in still_live[: n_live if stripe.has_categories else 0]:
+            if columns[column].categorical and (not len(allowed) or allowed[column]):
+                own = cells[2 * columns[column].first_cell :]
                 one_hot, most = columns[column].n_bins < rules.max_cat_to_onehot, rules.max_cat_threshold
                 keys, chosen = scratch.keys, scratch.chosen
                 search_categorical(
-                    cells, columns, column, one_hot, most, node, status, penalties, sums, gains, keys, chosen, best
+                    own, columns, column, one_hot, most, node, status, penalties, sums, gains, keys, chosen, best
                 )
-            elif not search_numeric(
-                cells, columns, column, rules.directions[column], node, status, penalties, sums, gains, best
-            ):
-                continue
-            histograms.live[node.slot, stripe.first_column + n_live] = column
-            n_live += 1
         histograms.live_counts[node.slot, position] = n_live
         acquire(locks, _NODE_LOCK)
         if best.column != NONE and beats(best.gain, best.column, node, columns):
