@@ -29,7 +29,8 @@ def warm_training() -> None:
         (sparse, {"updater": "grow_quantile_histmaker,refresh,prune", "monotone_constraints": [1]}),
     ]
     for features, settings in cases:
-        train(parse_params(settings), Examples(features, Targets(values)), Schedule(1))
+        examples, validation = Examples(features, Targets(values)), Examples(features, Targets(values))
+        train(parse_params(settings), examples, Schedule(1), validation=validation)
     warm_paging()
     warm_objectives()
     warm_linear_training()

@@ -6,7 +6,7 @@ import numpy as np
 
 from engine.arrays import Float32s, Int64s, UInt8s, UInt16s, UInt32s, aligned_zeros
 from engine.data.columns import Columns, by_column
-from engine.data.cuts import find_cuts
+from engine.data.cuts import BYTE_CODES, find_cuts
 from engine.data.layout import NARROW, SPARSE, WIDE, Layout, plan_layout
 from engine.data.matrix import Examples, Matrix
 from engine.data.search import SearchTable, build_search_table, rank
@@ -46,6 +46,29 @@ def bin_matrix(features: Matrix, examples: Examples, max_bin: int, seed: int, te
 
 
 def bin_columns(columns: Columns, layout: Layout, team: Team) -> BinnedMatrix:
+    bins = _bin_by_column(columns, layout, team)
+    rows = _allocate_rows(layout, columns.n_rows, columns.lengths[layout.stored(SPARSE)["feature"]].sum())
+    team.map_rows(lambda start, stop: interleave(layout, bins, start, stop, rows), rows.n_rows, _rows_per_thread(bins))
+    _list_sparse_cells(layout, bins, rows)
+    return BinnedMatrix(layout, bins, rows)
+
+
+def bin_followers(features: Matrix, layout: Layout, team: Team) -> BinnedMatrix:
+    """Rows that the cuts were not made from, by column alone. Any of their values may be missing."""
+    columns, own = by_column(features), layout.columns.copy()
+    dense = np.where(own["n_bins"] < BYTE_CODES, NARROW, WIDE)
+    own["storage"] = np.where((own["storage"] == SPARSE) & columns.is_sparse, SPARSE, dense)
+    for storage in WIDE, NARROW, SPARSE:
+        own["place"][own["storage"] == storage] = np.arange(np.count_nonzero(own["storage"] == storage))
+    layout = layout._replace(columns=own)
+    return BinnedMatrix(layout, _bin_by_column(columns, layout, team), _allocate_rows(layout, 0, 0))
+
+
+def _rows_per_thread(bins: ColumnBins) -> int:
+    return _CELLS_PER_THREAD // max(1, len(bins.narrow) + len(bins.wide))
+
+
+def _bin_by_column(columns: Columns, layout: Layout, team: Team) -> ColumnBins:
     n_rows = columns.n_rows
     sparse_features = layout.stored(SPARSE)["feature"]
     sparse_starts = columns.starts[sparse_features]
@@ -56,27 +79,27 @@ def bin_columns(columns: Columns, layout: Layout, team: Team) -> BinnedMatrix:
         sparse_rows=columns.rows,
         sparse_bins=np.empty(len(columns.rows), np.uint16),
     )
-    n_dense = len(bins.narrow) + len(bins.wide)
-    rows_per_thread = _CELLS_PER_THREAD // max(1, n_dense)
     if columns.is_sparse:
         members = max(1, min(team.size, len(columns.rows) // _CELLS_PER_THREAD))
         team.run(lambda rank: _bin_entries(columns, layout, rank, members, bins), members)
     else:
         dense = zip(layout.columns["first_edge"].tolist(), layout.columns["n_bins"].tolist(), strict=True)
         table = build_search_table([layout.edges[first + 1 : first + n_bins] for first, n_bins in dense])
-        team.map_rows(lambda start, stop: _bin_rows(columns, layout, table, start, stop, bins), n_rows, rows_per_thread)
+        team.map_rows(
+            lambda start, stop: _bin_rows(columns, layout, table, start, stop, bins), n_rows, _rows_per_thread(bins)
+        )
+    return bins
 
+
+def _allocate_rows(layout: Layout, n_rows: int, n_entries: int) -> RowBins:
     stripes = aligned_zeros(n_rows * layout.stripes["row_bytes"].sum(), np.uint8)
-    rows = RowBins(
+    return RowBins(
         narrow=stripes,
         wide=stripes.view(np.uint16),
         sparse_starts=np.zeros(np.count_nonzero(layout.stripes["storage"] == SPARSE) * n_rows + 2, np.int64),
-        sparse_cells=np.empty(columns.lengths[sparse_features].sum(), np.uint32),
+        sparse_cells=np.empty(n_entries, np.uint32),
         n_rows=n_rows,
     )
-    team.map_rows(lambda start, stop: interleave(layout, bins, start, stop, rows), n_rows, rows_per_thread)
-    _list_sparse_cells(layout, bins, rows)
-    return BinnedMatrix(layout, bins, rows)
 
 
 @kernel

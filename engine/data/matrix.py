@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
 from engine.arrays import Float32s, Int32s, Int64s
 from engine.budget import Budget
 from engine.peers import ALONE, Peers
+
+Made = TypeVar("Made")
 
 MAX_CATEGORIES = 65_535
 
@@ -88,3 +90,11 @@ class Examples:
     category_counts: Int32s | None = None  # (n_features,) 0 if numeric, else codes run from 0 to count - 1
     base_margins: Float32s | None = None  # (n_rows,) or (n_outputs, n_rows); replaces the model's intercepts
     budget: Budget = field(default_factory=Budget)  # that of the training examples covers the whole job
+    _derived: list[Any] = field(default_factory=list, init=False, compare=False, repr=False)
+
+    def derived(self, key: object, make: Callable[[], Made]) -> Made:
+        """What `make` returns. The latest is kept for the next run with an equal key, so a search bins only once."""
+        if self._derived[:1] != [key]:
+            self._derived.clear()
+            self._derived.extend([key, make()])
+        return cast(Made, self._derived[1])

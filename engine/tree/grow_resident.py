@@ -12,7 +12,6 @@ from engine.tree.frontier import plan_batch, plant_root
 from engine.tree.gain import Penalties
 from engine.tree.grower import GROWN, NOT_FINITE, OUT_OF_NODES, Grower, Plot, allocate_scratch
 from engine.tree.harvest import harvest
-from engine.tree.histogram import LOOK_AHEAD
 from engine.tree.partition import count_rows, deal_rows, route_batch, settle_rows
 from engine.tree.quantise import all_finite, choose_units, quantise_wide, tally_largest, try_packing
 from engine.tree.state import Crop, Growth, Histograms, Rules, Scratch, Shards
@@ -31,23 +30,14 @@ class ResidentGrower(Grower):
     def __init__(self, plot: Plot, matrix: BinnedMatrix, team: Team, members: int) -> None:
         self.plot, self._matrix, self._team = plot, matrix, team
         n_rows = matrix.by_row.n_rows
-        self.leaves = np.zeros(n_rows, np.uint32)
         self._counters = aligned_zeros(2 * _NEXT_TASK, np.int64)
         self._scratches = [allocate_scratch(matrix.layout) for _ in range(members)]
-        self._shards = Shards(
-            bounds=np.array(split_rows(n_rows, members)),
-            quantised=aligned_zeros(2 * n_rows, np.int64),
-            order=np.zeros(n_rows + LOOK_AHEAD, np.uint32),
-            spare=self.leaves,
-            sparse_codes=np.zeros(n_rows, np.uint16),
-            runs=np.zeros((2 * members, 0, 2), np.int64),
-            tallies=aligned_zeros(8 * members, np.int64).reshape(-1, 8),
-        )
+        self._shards = Shards.allocate(split_rows(n_rows, members), n_words=2 * n_rows)
+        self.leaves = self._shards.spare
 
     def try_growing(self, gradients: Float32s, key: np.uint64, rate: float, margins: Float32s) -> int:
         plot, members = self.plot, len(self._scratches)
-        if self._shards.runs.shape[1] != plot.capacity:
-            self._shards = self._shards._replace(runs=np.zeros((2 * members, plot.capacity, 2), np.int64))
+        self._shards = self._shards.with_room(plot.capacity)
 
         def grow_on(shard: int) -> int:
             return _grow_tree(

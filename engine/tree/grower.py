@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from engine.arrays import Float32s, aligned_zeros
+from engine.arrays import Float32s, UInt8s, aligned_zeros
 from engine.data.layout import STRIPE_BYTES, Layout
 from engine.errors import DivergedError
 from engine.params import TreeParams
 from engine.tree.gain import penalties_of
+from engine.tree.grow_vectors import WINDOW
 from engine.tree.harvest import GrownTree
 from engine.tree.histogram import PACKED_CELLS, PLACE
 from engine.tree.split_numeric import BATCH, LANES, RUN
@@ -63,7 +64,7 @@ class Plot:
 class Grower(ABC):
     plot: Plot
     leaves: Any
-    """(n_rows,) uint32: each row's leaf in the tree last grown."""
+    """(n_rows,) uint32: each row's leaf in the tree last grown without `margins`."""
 
     def grow(
         self, output: int, gradients: Float32s, key: np.uint64, rate: float, margins: Float32s = NO_MARGINS
@@ -122,6 +123,10 @@ def _allocate_histograms(layout: Layout, rules: Rules, batch_size: int, most_byt
     )
 
 
+def allocate_sides(layout: Layout) -> UInt8s:
+    return aligned_zeros(max(WINDOW, layout.columns["n_bins"].max(initial=0) + 1), np.uint8)
+
+
 def allocate_scratch(layout: Layout) -> Scratch:
     n_codes = int(layout.columns["n_bins"].max(initial=0)) + 1
     n_candidates = BATCH + (2 * n_codes // LANES + 2) * LANES
@@ -134,6 +139,6 @@ def allocate_scratch(layout: Layout) -> Scratch:
         runs=aligned_zeros(BATCH + 1, RUN),
         keys=aligned_zeros(3 * n_codes, np.int64).reshape(3, -1),
         chosen=aligned_zeros(n_codes, np.uint16),
-        sides=aligned_zeros(n_codes, np.uint8),
+        sides=allocate_sides(layout),
         best=aligned_zeros(1, NODE),
     )

@@ -1,6 +1,7 @@
 """Boosting trees, one round at a time."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -11,6 +12,7 @@ from engine.errors import DivergedError, ParameterError
 from engine.learning import Scores, Snapshot
 from engine.objectives.base import Metric, Objective
 from engine.params import TreeParams
+from engine.sampling.samplers import make_sampler
 from engine.threads import Team
 from engine.tree.forest import EMPTY_FOREST, Forest, join_forests
 from engine.tree.model import TreeModel
@@ -65,12 +67,16 @@ class TreeLearner:
         batches = {name: placement.batches(part, updates or name != "train") for name, part in self._parts.items()}
         for name, margins in self._margins.items():
             self._add_trees(self._start.forest, batches[name], margins)
-        self._validation_batches = batches.get("validation")
-        self._source = (
-            Reworking(params, batches["train"], base, updaters, team)
-            if updates
-            else Growing(params, placement.crew(batches["train"], team), updaters)
-        )
+        self._source: Growing | Reworking
+        if updates:
+            self._source = Reworking(params, batches["train"], base, updaters, team)
+        else:
+            crew, followers = placement.crew(batches["train"], team), None
+            if "validation" in batches and not (updaters.change_trees or placement.is_paged):
+                followers = placement.followers(crew, batches.pop("validation"), self._margins["validation"], team)
+            sampler = partial(make_sampler, peers=examples.targets.peers)
+            self._source = Growing(params, crew, updaters, sampler, followers)
+        self._validation_batches = batches.get("validation")  # if nothing else scores them
         self._gradients = np.empty((objective.n_outputs, examples.features.shape[0], 2), np.float32)
 
     def boost(self) -> None:

@@ -1,14 +1,18 @@
 """Keeping a shard's rows grouped by node."""
 
-from engine.arrays import Float32s, Int32s, Int64s, Record, UInt8s, UInt16s, UInt32s
-from engine.data.binning import BinnedMatrix, ColumnBins
+import numpy as np
+
+from engine.arrays import Float32s, Int32s, Int64s, Records, UInt8s, UInt16s, UInt32s
+from engine.data.binning import BinnedMatrix
 from engine.data.layout import NARROW, WIDE
-from engine.jit import as_int64, index, inline, subroutine
-from engine.simd import has_avx512, load, store
-from engine.tree.grow_vectors import compress, count_bits
+from engine.jit import as_int64, index, inline, kernel, subroutine
+from engine.simd import has_avx512, load, splat, store
+from engine.tree.forest import LEAF
+from engine.tree.grow_vectors import WINDOW, bytes_at, compress, count_bits, nonzero_bits
 from engine.tree.state import Crop, Growth, Shards
 
-_LANES = 16
+_LANES, _MOST_WINDOWS = 16, 4
+_SETTLED_ROWS = 8192
 
 
 @subroutine
@@ -40,10 +44,7 @@ def route_batch(
 ) -> None:
     """Send the rows of the given nodes to their children."""
     for number in numbers:
-        node, categories = growth.nodes[number], growth.categories[number]
-        _split_node(
-            matrix.by_column, shards, shard, number, node, matrix.layout.columns[node.column], categories, sides, 0
-        )
+        _split_node(as_int64(number), growth, matrix, shards, shard, sides)
 
 
 @subroutine
@@ -59,38 +60,53 @@ def count_rows(growth: Growth, first: int, runs: Int64s) -> None:
 def settle_rows(
     growth: Growth, crop: Crop, matrix: BinnedMatrix, shards: Shards, shard: int, sides: UInt8s, margins: Float32s
 ) -> None:
-    """Note each row's leaf in `spare`, and add its value to the row's margin unless `margins` is empty."""
-    for leaf in range(crop.sizes[0]):
-        number = crop.nodes[leaf].source
-        node = growth.nodes[number]
-        if node.accepted and not node.partitioned:
-            column, categories, left = (
-                matrix.layout.columns[node.column],
-                growth.categories[number],
-                crop.nodes[leaf].left,
-            )
-            _split_node(matrix.by_column, shards, shard, number, node, column, categories, sides, as_int64(left))
-        elif not node.accepted and (number == 0 or growth.nodes[node.parent].partitioned):
-            for strand in range(shard, len(shards.runs), len(shards.tallies)):
-                for row in shards.order[shards.runs[strand, number, 0] : shards.runs[strand, number, 1]]:
-                    shards.spare[row] = leaf
-    for row in range(shards.bounds[shard], min(shards.bounds[shard + 1], len(margins))):
-        margins[index(row)] += crop.nodes[shards.spare[index(row)]].value
+    """Add each row's leaf to its margin, or if `margins` is empty, note the leaf in `spare`."""
+    for out in crop.nodes[: crop.sizes[0]]:
+        if out.left != LEAF and not growth.nodes[out.source].partitioned:
+            _split_node(as_int64(out.source), growth, matrix, shards, shard, sides)
+    _add_leaves(crop.nodes[: crop.sizes[0]], shards, shard, margins)
+
+
+@kernel
+def follow_tree(
+    growth: Growth, crop: Crop, matrix: BinnedMatrix, shards: Shards, shard: int, sides: UInt8s, margins: Float32s
+) -> None:
+    """Settle rows that had no part in growing the tree."""
+    start, stop = shards.bounds[shard], shards.bounds[shard + 1]
+    for row in range(start, stop):
+        shards.order[index(row)] = row
+    _set_run(shards.runs, shard, 0, start, stop)
+    _set_run(shards.runs, len(shards.tallies) + shard, 0, stop, stop)
+    for out in crop.nodes[: crop.sizes[0]]:
+        if out.left != LEAF:
+            _split_node(as_int64(out.source), growth, matrix, shards, shard, sides)
+    _add_leaves(crop.nodes[: crop.sizes[0]], shards, shard, margins)
 
 
 @subroutine
-def _split_node(
-    bins: ColumnBins,
-    shards: Shards,
-    shard: int,
-    number: int,
-    node: Record,
-    column: Record,
-    categories: UInt16s,
-    sides: UInt8s,
-    left_leaf: int,
-) -> None:
-    """Send a node's rows to its children, or, given the number of a `left_leaf`, only note the leaf of each."""
+def _add_leaves(tree: Records, shards: Shards, shard: int, margins: Float32s) -> None:
+    """Every leaf has rows all over the shard, so they take turns at a block that stays in the cache."""
+    runs, block = shards.runs, max(_SETTLED_ROWS, 64 * len(tree))
+    for start in range(shards.bounds[shard], shards.bounds[shard + 1], block):
+        for leaf in range(len(tree)):
+            if tree[leaf].left != LEAF:
+                continue
+            number, value = tree[leaf].source, tree[leaf].value
+            for strand in range(shard, len(runs), len(shards.tallies)):
+                position, stop = runs[strand, number, 0], runs[strand, number, 1]
+                while position < stop and shards.order[index(position)] < start + block:
+                    if len(margins):
+                        margins[shards.order[index(position)]] += value
+                    else:
+                        shards.spare[shards.order[index(position)]] = leaf
+                    position += 1
+                runs[strand, number, 0] = position
+
+
+@subroutine
+def _split_node(number: int, growth: Growth, matrix: BinnedMatrix, shards: Shards, shard: int, sides: UInt8s) -> None:
+    node, categories, bins = growth.nodes[number], growth.categories[number], matrix.by_column
+    column = matrix.layout.columns[node.column]
     for code in range(column.n_bins):
         sides[code] = code >= node.first_right_bin
     for code in categories[: node.n_categories]:
@@ -99,32 +115,34 @@ def _split_node(
 
     for strand in range(shard, len(shards.runs), len(shards.tallies)):
         start, stop = shards.runs[strand, number, 0], shards.runs[strand, number, 1]
-        rows = shards.order[start:stop]
-        spare = shards.spare if left_leaf else shards.spare[shards.bounds[shard] :]
+        rows, spare = shards.order[start:stop], shards.spare[shards.bounds[shard] :]
         if column.storage == NARROW:
-            n_left = _route(bins.narrow[column.place], sides, rows, spare, left_leaf)
+            n_left = _route(bins.narrow[column.place], sides, rows, spare)
         elif column.storage == WIDE:
-            n_left = _route(bins.wide[column.place], sides, rows, spare, left_leaf)
+            n_left = _route(bins.wide[column.place], sides, rows, spare)
         else:
             first, last = bins.sparse_runs[column.place, 0], bins.sparse_runs[column.place, 1]
             _look_up(bins.sparse_rows[first:last], bins.sparse_bins[first:], column.n_bins, rows, shards.sparse_codes)
-            n_left = _route(shards.sparse_codes, sides, rows, spare, left_leaf)
+            n_left = _route(shards.sparse_codes, sides, rows, spare)
         _set_run(shards.runs, strand, node.left, start, start + n_left)
         _set_run(shards.runs, strand, node.left + 1, start + n_left, stop)
 
 
 @subroutine
-def _route(codes: UInt8s | UInt16s, sides: UInt8s, rows: UInt32s, spare: UInt32s, left_leaf: int) -> int:
-    if left_leaf:
-        for position in range(len(rows)):
-            row = rows[position]
-            spare[row] = left_leaf + sides[codes[row]]
-        return 0
+def _route(codes: UInt8s | UInt16s, sides: UInt8s, rows: UInt32s, spare: UInt32s) -> int:
+    """Move the rows that go left to the front, keeping the order on both sides, and return how many they are."""
     n_right, in_vectors = 0, len(rows) // _LANES * _LANES if has_avx512() else 0
+    reach = _reach(rows) if in_vectors and codes.itemsize == 1 else 0
     for position in range(0, in_vectors, _LANES):
-        group, right = load(rows, position, _LANES), 0
-        for lane in range(_LANES):
-            right |= as_int64(sides[codes[rows[index(position + lane)]]]) << lane
+        group, right, first = load(rows, position, _LANES), 0, as_int64(rows[index(position)])
+        if (rows[index(position + _LANES - 1)] < first + reach) & (first + reach <= len(codes)):
+            found = splat(np.uint32(0), _LANES)
+            for window in range(first, first + reach, WINDOW):
+                found = found | bytes_at(codes, window, group - splat(np.uint32(window), _LANES))
+            right = nonzero_bits(bytes_at(sides, 0, found))
+        else:
+            for lane in range(_LANES):
+                right |= as_int64(sides[codes[rows[index(position + lane)]]]) << lane
         store(rows, position - n_right, compress(group, ~right))
         store(spare, n_right, compress(group, right))
         n_right += count_bits(right)
@@ -136,6 +154,13 @@ def _route(codes: UInt8s | UInt16s, sides: UInt8s, rows: UInt32s, spare: UInt32s
         n_right += goes_right
     _copy(spare, rows[len(rows) - n_right :])
     return len(rows) - n_right
+
+
+@inline
+def _reach(rows: UInt32s) -> int:
+    """How many codes cover most vectors of these rows, or 0 if it is quicker to fetch codes one by one."""
+    windows = (as_int64(rows[-1]) - rows[0]) * (_LANES + _LANES // 2) // (len(rows) * WINDOW) + 1
+    return WINDOW * windows if windows <= _MOST_WINDOWS else 0
 
 
 @subroutine

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
+from engine.arrays import Float32s
 from engine.budget import MEGABYTE
-from engine.data.binning import BinnedMatrix, bin_matrix
+from engine.data.binning import BinnedMatrix, bin_followers, bin_matrix
 from engine.data.layout import SPARSE, Layout
 from engine.data.matrix import Examples, Matrix, RowSource, load
 from engine.data.pages import write_pages
@@ -13,6 +15,7 @@ from engine.data.spill import SpillFile
 from engine.objectives.base import Objective
 from engine.params import TreeParams
 from engine.threads import SOLO, Team
+from engine.tree.follow import Followers
 from engine.tree.grow_paged import PagedGrower
 from engine.tree.grow_resident import ResidentGrower, batch_size_for
 from engine.tree.grow_sampled import SampledGrower
@@ -84,6 +87,7 @@ class Placement:
         self, params: TreeParams, objective: Objective, examples: Examples, validation: Examples | None
     ) -> None:
         self._params, self._n_outputs, self._examples = params, objective.n_outputs, examples
+        self._validation = validation
         features, budget = examples.features, examples.budget
         self._n_rows = features.shape[0]
         given = examples.targets.labels, examples.targets.weights, examples.base_margins
@@ -106,8 +110,8 @@ class Placement:
         """With `spill`, rows that stay out of memory are still read from their source only once."""
         source, page_rows = part.features, max(_FEWEST_PAGE_ROWS, self._page_rows // 4)
         if not (self._page_rows and isinstance(source, RowSource)):
-            matrix = load(source)
-            return lambda: iter([matrix])
+            matrix = cache(partial(load, source))
+            return lambda: iter([matrix()])
         if not spill:
             return lambda: source.batches(page_rows)
         pages = list(map(SpillFile(self._examples.budget.spill_folder).put, source.batches(page_rows)))
@@ -117,7 +121,10 @@ class Placement:
         features, params = self._examples.features, self._params
         if self._page_rows and isinstance(features, RowSource):
             return Crew([self._paged_grower(features, team)], SOLO, team)
-        matrix = bin_matrix(next(batches()), self._examples, params.max_bin, params.seed, team)
+        matrix = self._examples.derived(
+            (params.max_bin, params.seed),
+            lambda: bin_matrix(next(batches()), self._examples, params.max_bin, params.seed, team),
+        )
         spare = self._examples.budget.bytes - self._used
         # With many outputs, threads grow whole trees side by side and never wait for one another.
         own_bytes = 2 * self._n_rows * _RESIDENT_GROWER_ROW_BYTES + 8 * slot_bytes(matrix.layout)
@@ -128,6 +135,13 @@ class Placement:
         batch_size = batch_size_for(matrix.layout, members)
         plots = [self._plot(matrix.layout, batch_size, spare, across.size) for _ in range(across.size)]
         return Crew([ResidentGrower(plot, matrix, within, members) for plot in plots], across, within)
+
+    def followers(self, crew: Crew, batches: Batches, margins: Float32s, team: Team) -> Followers:
+        assert self._validation
+        layout = crew.growers[0].plot.layout
+        key = [part.tobytes() for part in layout]
+        matrix = self._validation.derived(key, lambda: bin_followers(next(batches()), layout, team))
+        return Followers(matrix, margins, len(crew.growers), crew.within)
 
     def _paged_grower(self, source: RowSource, team: Team) -> Grower:
         params, examples = self._params, self._examples

@@ -14,6 +14,7 @@ from engine.hashing import Stream, derive_key, mix
 from engine.params import TreeParams
 from engine.sampling.samplers import Sampler, make_sampler
 from engine.threads import Team
+from engine.tree.follow import Followers
 from engine.tree.forest import Forest, join_forests, slice_forest
 from engine.tree.grower import Grower
 from engine.tree.harvest import GrownTree, forest_of
@@ -47,10 +48,15 @@ def _update(draft: Draft, updaters: Updaters, margins: Float32s, team: Team) -> 
 
 class Growing:
     def __init__(
-        self, params: TreeParams, crew: Crew, updaters: Updaters, new_sampler: Callable[..., Any] = make_sampler
+        self,
+        params: TreeParams,
+        crew: Crew,
+        updaters: Updaters,
+        new_sampler: Callable[..., Any] = make_sampler,
+        followers: Followers | None = None,
     ) -> None:
         self._params, self._updaters, self._rate = params, updaters, params.eta / params.num_parallel_tree
-        self._across, self._within = crew.across, crew.within
+        self._across, self._within, self._followers = crew.across, crew.within, followers
         self._idle: SimpleQueue[tuple[Sampler, Grower]] = SimpleQueue()
         for grower in crew.growers:
             self._idle.put((new_sampler(params, len(grower.leaves), crew.within), grower))
@@ -71,6 +77,8 @@ class Growing:
                     drawn = sampler(own, row_keys[tree])
                     if plain:
                         grown[tree] = grower.grow(output, drawn, column_keys[tree], self._rate, margins[output])
+                        if self._followers:
+                            self._followers.follow(grower.plot, output)
                     else:
                         forest = forest_of([grower.grow(output, drawn, column_keys[tree], self._rate)], self._rate)
                         draft = Draft(forest, grower.leaves.view(np.int32), own, drawn, before)

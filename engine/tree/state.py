@@ -1,6 +1,8 @@
 """The working memory of one growing tree. It is allocated once and used for tree after tree."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from engine.arrays import (
     Bools,
@@ -12,8 +14,10 @@ from engine.arrays import (
     UInt8s,
     UInt16s,
     UInt32s,
+    aligned_zeros,
     record_type,
 )
+from engine.tree.histogram import LOOK_AHEAD
 
 NONE = -1
 NO_LIMIT = 2**31
@@ -137,6 +141,23 @@ class Shards(NamedTuple):
     sparse_codes: UInt16s  # (n_rows,) a sparse column, spread out for the rows being partitioned
     runs: Int64s  # (2 * n_shards, n_nodes, 2) in `order`: first the rows that count, then those with no gradient
     tallies: Int64s  # (n_shards, 8) what each shard reports about its gradients
+
+    @classmethod
+    def allocate(cls, bounds: list[int], n_words: int) -> Self:
+        n_rows, n_shards = bounds[-1], len(bounds) - 1
+        return cls(
+            bounds=np.array(bounds),
+            quantised=aligned_zeros(n_words, np.int64),
+            order=np.zeros(n_rows + LOOK_AHEAD, np.uint32),
+            spare=np.zeros(n_rows, np.uint32),
+            sparse_codes=np.zeros(n_rows, np.uint16),
+            runs=np.zeros((2 * n_shards, 0, 2), np.int64),
+            tallies=aligned_zeros(8 * n_shards, np.int64).reshape(-1, 8),
+        )
+
+    def with_room(self, n_nodes: int) -> Self:
+        fits = self.runs.shape[1] >= n_nodes
+        return self if fits else self._replace(runs=np.zeros((len(self.runs), n_nodes, 2), np.int64))
 
 
 class Scratch(NamedTuple):
