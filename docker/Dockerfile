@@ -1,5 +1,6 @@
 # The CPU image:   docker build -f docker/Dockerfile -t boostyard .
 # The CUDA image:  docker build -f docker/Dockerfile -t boostyard:cuda --target cuda .
+# The Dask image:  docker build -f docker/Dockerfile -t boostyard:dask --target dask .
 ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS build
@@ -13,6 +14,12 @@ RUN python3 -m venv /opt/boostyard \
 # The CUDA libraries are wheels, and the driver is the host's, so no other base image is needed.
 FROM build AS build-cuda
 RUN /opt/boostyard/bin/pip install --no-cache-dir -c constraints.txt '.[gpu]'
+
+FROM build AS build-dask
+RUN /opt/boostyard/bin/pip install --no-cache-dir -c constraints.txt '.[cluster]' \
+    && BOOSTYARD_CACHE_DIR=/opt/boostyard/kernels /opt/boostyard/bin/python -I -c \
+        'from engine.cluster.warmup import warm_sharing; warm_sharing()' \
+    && chmod -R a+rX /opt/boostyard/kernels
 
 FROM ${BASE} AS runtime
 RUN useradd --uid 10001 --no-create-home --home-dir /data boostyard \
@@ -39,6 +46,9 @@ ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     CUPY_CACHE_DIR=/data/kernels/cupy \
     CUDA_CACHE_PATH=/data/kernels/cuda
 COPY --from=build-cuda /opt/boostyard /opt/boostyard
+
+FROM runtime AS dask
+COPY --from=build-dask /opt/boostyard /opt/boostyard
 
 FROM runtime AS cpu
 COPY --from=build /opt/boostyard /opt/boostyard

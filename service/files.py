@@ -1,6 +1,7 @@
 """Stored files, in a local folder or an object store, and scratch space to make them in."""
 
 import fcntl
+import io
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -8,7 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
-from obstore.store import LocalStore
+import obstore
+import pyarrow as pa
+from obstore.store import LocalStore, ObjectStore
 
 from service.bucket import Copies, download, open_bucket, reaching, upload
 from service.errors import NotFoundError
@@ -64,6 +67,25 @@ class FileStore:
         except FileNotFoundError:
             raise NotFoundError(f"The file of {dataset_id} has been deleted. Upload it again.") from None
 
+    def row_groups(self, dataset_id: str, groups: range, on_read: Callable[[], None] = lambda: None) -> MappedTable:
+        """Part of a dataset. No more than that is fetched from an object store."""
+        key = dataset_file(dataset_id)
+        if self._folder:
+            with self.local(key) as path:
+                return MappedTable(path, on_read, groups)
+        with reaching(key), self.scratch_file() as path:
+            reader = pa.ipc.open_file(_RemoteFile(self._store, key))
+            with pa.ipc.new_file(str(path), reader.schema) as writer:
+                for number in groups:
+                    on_read()
+                    writer.write_batch(reader.get_batch(number))
+            return MappedTable(path, on_read)
+
+    def check(self, key: str) -> None:
+        """Raise unless the file is there to be read."""
+        with reaching(key):
+            self._store.get_range(key, start=0, length=1)
+
     def delete(self, key: str) -> None:
         """A key that ends with a slash stands for all the files under it."""
         if self._copies:
@@ -82,6 +104,19 @@ class FileStore:
         """An unused path, in a folder that is removed afterwards."""
         with TemporaryDirectory(dir=self.scratch) as folder:
             yield Path(folder) / "file"
+
+
+class _RemoteFile(io.RawIOBase):
+    """As much of a file as Arrow asks of one. Each read is a request."""
+
+    def __init__(self, store: ObjectStore, key: str) -> None:
+        self._reader = obstore.open_reader(store, key)
+
+    def read(self, size: int = -1) -> bytes:
+        return self._reader.read(size).to_bytes()
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return self._reader.seek(offset, whence)
 
 
 @contextmanager

@@ -39,6 +39,8 @@ class Settings(BaseSettings, Limits):
     memory_limit_mb: PositiveInt | None = Field(
         None, description="For a job that names none. Unset means half the usable memory, shared among the workers."
     )
+    dask_scheduler: str | None = Field(None, description="The address of a Dask scheduler, for `distributed` jobs.")
+    dask_timeout_seconds: float = Field(10, gt=0, description="The wait for that scheduler, or for a first worker.")
     lease_seconds: float = Field(10, gt=0, description="Silence after which a running job is given up for dead.")
     max_job_crashes: PositiveInt = Field(3, description="Times a job may be cut short with no progress between.")
     checkpoint_seconds: float = Field(10, gt=0, description="The least time between a training job's checkpoints.")
@@ -57,6 +59,13 @@ class Settings(BaseSettings, Limits):
         if url and not re.match(r"sqlite:///|postgresql(\+psycopg)?://", url):
             raise PydanticCustomError("url", "It must start with postgresql:// or sqlite:///")
         return url
+
+    @field_validator("dask_scheduler")
+    @classmethod
+    def _check_scheduler(cls, address: str | None) -> str | None:
+        if address and not re.fullmatch(r"(tcp|tls)://[^/@\s]+:\d+", address):
+            raise PydanticCustomError("url", "It must be like tcp://scheduler:8786 or tls://scheduler:8786")
+        return address
 
     @field_validator("api_key", "predict_key")
     @classmethod

@@ -3,9 +3,11 @@
 import asyncio
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.metadata import version
 from typing import Any, Self, TypeVar
 
@@ -13,7 +15,7 @@ from distributed import Actor, Client
 from distributed.client import ClosedClientError, FutureCancelledError
 
 from engine.cluster.errors import ClusterError, WorkerLostError
-from engine.cluster.member import PATIENCE_SECONDS, Address, Line, Member
+from engine.cluster.member import PATIENCE_SECONDS, Address, Door, Line
 
 Result = TypeVar("Result")
 
@@ -48,8 +50,8 @@ class Cluster:
         with self._reaching():
             return sorted(self.client.nthreads(callback_timeout=self._timeout))
 
-    def recruit(self, per_worker: int = 1) -> "Squad":
-        """Members on every worker."""
+    def recruit(self, *, with_foreman: bool = False) -> "Squad":
+        """A member on every worker. A foreman comes before them, and is then the only one that cannot be spared."""
         deadline = time.monotonic() + self._timeout
         while not (workers := self.workers()):
             if time.monotonic() > deadline:
@@ -57,7 +59,32 @@ class Cluster:
             self.pulse()
             time.sleep(PATIENCE_SECONDS)
         with self._reaching():
-            return Squad(self, workers * per_worker)
+            return Squad(self, workers[:1] + workers, 1) if with_foreman else Squad(self, workers, len(workers))
+
+    def spread(self, function: Callable[..., Result], items: Sequence[Any], *arguments: Any) -> Iterator[Result]:
+        """`function(member, item, *arguments)` for each item, in order. Workers get only a little ahead."""
+        squad: Squad | None = None
+        calls: deque[Future[Result]] = deque()
+
+        def finish(number: int) -> Result:
+            nonlocal squad
+            squad = squad or self.recruit()
+            try:
+                for ahead in range(number + len(calls), min(len(items), number + 2 * len(squad.lines))):
+                    calls.append(squad.lines[ahead % len(squad.lines)].call(function, items[ahead], *arguments))
+                return squad.results([calls.popleft()])[0]
+            except WorkerLostError:
+                squad.close()
+                squad = None
+                calls.clear()
+                raise
+
+        try:
+            for number in range(len(items)):
+                yield self.persevere(partial(finish, number))
+        finally:
+            if squad:
+                squad.close()
 
     def persevere(self, work: Callable[[], Result]) -> Result:
         """Do `work`, and start it again if it loses a worker."""
@@ -81,10 +108,11 @@ class Cluster:
 class Squad:
     """Members that work together. Closing it frees the workers, as the end of this process would."""
 
-    def __init__(self, cluster: Cluster, workers: Sequence[str]) -> None:
+    def __init__(self, cluster: Cluster, workers: Sequence[str], n_needed: int) -> None:
         self._cluster, self._next_roll_call = cluster, time.monotonic() + _SECONDS_BETWEEN_ROLL_CALLS
         self.addresses = [Address(worker, f"boostyard-{uuid.uuid4().hex}") for worker in workers]
         self._holds: list[Any] = []
+        self._n_needed = len(workers)
         loop: Any = cluster.client.loop
         self._enlisting = asyncio.run_coroutine_threadsafe(self._enlist(cluster.client), loop.asyncio_loop)
         try:
@@ -93,6 +121,7 @@ class Squad:
             self.close()
             raise
         self.lines = [Line(actor, loop) for actor in actors]
+        self._n_needed = n_needed
 
     async def _enlist(self, client: Any) -> list[Actor]:
         """Versions are asked for with a function of Python's own, which a worker can run even without boostyard."""
@@ -103,7 +132,7 @@ class Squad:
             if theirs != (own := version("boostyard")):
                 has = f"boostyard {theirs}" if isinstance(theirs, str) else "no boostyard"
                 raise ClusterError(f"The Dask worker {worker} has {has}. Install boostyard[cluster] {own} on each.")
-        self._holds += [client.submit(Member, key, key=key, workers=[on], actor=True) for on, key in self.addresses]
+        self._holds += [client.submit(Door, key, key=key, workers=[on], actor=True) for on, key in self.addresses]
         with client.as_current():  # which the actors then use
             return [await hold for hold in self._holds]
 
@@ -138,7 +167,7 @@ class Squad:
         """A worker whose machine has gone silent breaks no connection. Only the scheduler gives up on it."""
         self._cluster.pulse()
         if time.monotonic() >= self._next_roll_call:
-            present = self._cluster.workers()
-            if any(on not in present for on, _ in self.addresses) or any(hold.status == "lost" for hold in self._holds):
+            absent = {on for on, _ in self.addresses[: self._n_needed]} - set(self._cluster.workers())
+            if absent or any(hold.status == "lost" for hold in self._holds[: self._n_needed]):
                 raise WorkerLostError
             self._next_roll_call = time.monotonic() + _SECONDS_BETWEEN_ROLL_CALLS

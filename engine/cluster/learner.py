@@ -28,7 +28,6 @@ class ClusterLearner(TreeLearner):
         self._rounds, self._n_kept, self._from_disk = [], 0, False
         self._squad: Squad | None = None
         self._lines: list[Line] = []
-        self.n_meetings = 0  # times that the workers have waited for one another within rounds
 
     def __enter__(self) -> Self:
         return self
@@ -49,15 +48,14 @@ class ClusterLearner(TreeLearner):
         forest = first.forest
         assert forest
         self._rounds.append(Round(forest.n_trees, lambda: forest, first.nodes_pruned))
-        self.n_meetings += first.n_meetings
 
     def evaluate(self, metrics: Sequence[Metric]) -> Scores:
         """The workers make the same metrics from the parameters."""
         return self._everyone(steps.evaluate)[0]
 
     def visit_validation(self, visit: Callable[[Examples, int], Result]) -> list[Result]:
-        """Call `visit(validation rows, number of shares)` on each worker."""
-        return self._everyone(steps.visit_validation, visit)
+        """Call `visit(validation rows, number of shares)` on each worker that has some."""
+        return [result for own in self._everyone(steps.visit_validation, visit) for result in own]
 
     def _everyone(self, step: Callable[..., Result], *arguments: Any) -> list[Result]:
         def attempt() -> list[Result]:

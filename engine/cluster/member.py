@@ -1,10 +1,9 @@
-"""A job's foothold on one Dask worker. It is an actor, so calls go straight to it and never wait for the scheduler."""
+"""A job's foothold on one Dask worker. Calls go straight to it, by an actor, and never wait for the scheduler."""
 
 import asyncio
 import math
 import threading
 import traceback
-import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -37,35 +36,24 @@ class Member:
     """It lasts until the job lets go of it or its process dies. Dask then forgets it, and its work stops."""
 
     def __init__(self, key: str) -> None:
-        self._worker, self.key = get_worker(), key
+        self._worker = get_worker()
+        self.address = Address(self._worker.address, key)
         self.threads: int = self._worker.state.nthreads
         self.memory_bytes: float = self._worker.memory_manager.memory_limit or math.inf
         self.folder = Path(self._worker.local_directory)
         self.kept: Any = None  # from one call to the next
         self.news: Any = None  # for the job to read during a call
-        # Dask has one thread for all actors, in which two jobs that each wait for their peers would deadlock.
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="member")
         self._mail: dict[object, Any] = {}
         self._arrival = threading.Condition()
 
-    async def call(self, parcel: Parcel) -> Parcel:
-        """The function gets a weak reference, so that nothing it keeps can keep the member alive."""
-        function, *arguments = parcel.content
-        return Parcel(await asyncio.wrap_future(self._thread.submit(_try, function, weakref.proxy(self), *arguments)))
-
-    async def receive(self, parcel: Parcel) -> Parcel:
-        label, content = parcel.content
+    def deliver(self, label: object, content: Any) -> None:
         with self._arrival:
             self._mail[label] = content
             self._arrival.notify()
-        return Parcel(None)
-
-    async def read_news(self, _: Parcel) -> Parcel:
-        return Parcel(self.news)
 
     @property
     def is_dismissed(self) -> bool:
-        return self.key not in self._worker.state.actors
+        return self.address.key not in self._worker.state.actors
 
     def check(self) -> None:
         """Raise if nobody waits for the work any more."""
@@ -81,7 +69,30 @@ class Member:
             return self._mail.pop(label)
 
     def reach(self, other: Address) -> "Line":
-        return Line(Actor(Member, other.worker, other.key, self._worker), self._worker.loop)
+        return Line(Actor(Door, other.worker, other.key, self._worker), self._worker.loop)
+
+
+class Door:
+    """The actor through which a member is reached."""
+
+    def __init__(self, key: str) -> None:
+        self._member = Member(key)
+        # Dask has one thread for all actors, in which two jobs that each wait for their peers would deadlock.
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="member")
+
+    def __del__(self) -> None:
+        self._member.kept = None  # it refers back to the member, so the rows would wait for the garbage collector
+
+    async def call(self, parcel: Parcel) -> Parcel:
+        function, *arguments = parcel.content
+        return Parcel(await asyncio.wrap_future(self._thread.submit(_try, function, self._member, *arguments)))
+
+    async def receive(self, parcel: Parcel) -> Parcel:
+        self._member.deliver(*parcel.content)
+        return Parcel(None)
+
+    async def read_news(self, _: Parcel) -> Parcel:
+        return Parcel(self._member.news)
 
 
 class Line:

@@ -10,8 +10,8 @@ from engine.peers import Peers, Value
 
 class ClusterPeers(Peers):
     def __init__(self, member: Member, addresses: Sequence[Address]) -> None:
-        self.rank, self.size = [key for _, key in addresses].index(member.key), len(addresses)
-        self.n_meetings = 0  # calls to `combine` and `exchange` so far
+        self.rank, self.size = addresses.index(member.address), len(addresses)
+        self._n_meetings = 0  # calls to `combine` and `exchange` so far
         self._member, self._lines = member, [member.reach(address) for address in addresses]
         self._in_flight: list[Future[None]] = []
 
@@ -43,15 +43,15 @@ class ClusterPeers(Peers):
         return [piece if rank == self.rank else self._collect(rank) for rank, piece in enumerate(pieces)]
 
     def _meet(self) -> None:
-        self.n_meetings += 1
+        self._n_meetings += 1
         self._member.check()
         self._check_deliveries()
 
     def _send(self, rank: int, value: Any) -> None:
-        self._in_flight.append(self._lines[rank].send((self.n_meetings, self.rank), value))
+        self._in_flight.append(self._lines[rank].send((self._n_meetings, self.rank), value))
 
     def _collect(self, rank: int) -> Any:
-        return self._member.collect((self.n_meetings, rank), self._check_deliveries)
+        return self._member.collect((self._n_meetings, rank), self._check_deliveries)
 
     def _check_deliveries(self) -> None:
         for delivery in [delivery for delivery in self._in_flight if delivery.done()]:

@@ -33,7 +33,6 @@ class Boosted(NamedTuple):
     forest: Forest | None  # from the first member only
     checksum: int
     nodes_pruned: int
-    n_meetings: int
 
 
 def make_shares(member: Member, divide: Divide, n_workers: int) -> int:
@@ -60,11 +59,10 @@ def set_up(
 
 def boost(member: Member) -> Boosted:
     run = _run_of(member)
-    before = run.peers.n_meetings
     run.learner.boost()
     done = run.learner.last_round
     checksum = zlib.crc32(b"".join(array.tobytes() for array in done.forest))
-    return Boosted(None if run.peers.rank else done.forest, checksum, done.nodes_pruned, run.peers.n_meetings - before)
+    return Boosted(None if run.peers.rank else done.forest, checksum, done.nodes_pruned)
 
 
 def evaluate(member: Member) -> Scores:
@@ -72,9 +70,9 @@ def evaluate(member: Member) -> Scores:
     return run.learner.evaluate(run.metrics)
 
 
-def visit_validation(member: Member, visit: Callable[[Examples, int], Result]) -> Result:
+def visit_validation(member: Member, visit: Callable[[Examples, int], Result]) -> list[Result]:
     run = _run_of(member)
-    return visit(run.parts[1], run.peers.size)
+    return [visit(part, run.peers.size) for part in run.parts[1:] if len(part.targets.labels)]
 
 
 def _run_of(member: Member) -> _Run:

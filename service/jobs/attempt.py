@@ -4,8 +4,9 @@ import threading
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
+from typing import Protocol
 
+from engine.learning import History
 from service.jobs.schemas import JobRequest, Report, Status
 from service.models.schemas import ModelSummary
 from service.tables.labels import Class
@@ -53,10 +54,19 @@ class AbandonedError(Exception):
     """The supervisor wants the work stopped."""
 
 
+class Uplink(Protocol):
+    """The way to the supervisor."""
+
+    def send(self, update: Update, /) -> None: ...
+
+    def poll(self) -> bool:
+        """Whether it has asked for the work to stop."""
+
+
 class Reporter:
     """The worker's running account of a job."""
 
-    def __init__(self, attempt: Attempt, supervisor: Connection) -> None:
+    def __init__(self, attempt: Attempt, supervisor: Uplink) -> None:
         self.report = attempt.report
         self._supervisor = supervisor
         self._turn = threading.Lock()
@@ -81,6 +91,13 @@ class Reporter:
         """Like `advance`, for work between rounds, and for any thread."""
         with self._turn:
             self.advance(self.report.progress.round)
+
+    def follow(self, stage: str | None, done: int, total: int, history: History | None) -> None:
+        """Like `advance`, after a round of one of the job's runs. Without a history, the earlier one stands."""
+        self.report.progress.stage, self.report.progress.total = stage, total
+        if history is not None:
+            self.report.history = history  # type: ignore[assignment]
+        self.advance(done)
 
     def advance(self, done: int) -> None:
         """Cheap enough to call after every round. Raises AbandonedError if the job is no longer wanted."""

@@ -2,18 +2,17 @@
 
 from dataclasses import replace
 
-from engine.learning import History, Model
-from engine.tuning.held_out import predict_sample
-from engine.tuning.runner import Runner
-from engine.tuning.task import Task
-from engine.tuning.trials import TrialRunner, one_at_a_time
+from engine.learners import parse_params
+from engine.learning import History
+from engine.objectives.registry import make_objective
 from service.files import FileStore
 from service.jobs.attempt import Attempt, Reporter
 from service.jobs.checkpoints import JobCheckpoints, read_notes
-from service.jobs.choosing import Findings, choose, diagnostics_of
+from service.jobs.choosing import Findings
 from service.jobs.schemas import TrainRequest
+from service.jobs.site import Site
 from service.models.bundle import Bundle
-from service.models.layout import Layout
+from service.models.diagnostics import diagnose
 
 _REFIT = "refit"
 
@@ -21,45 +20,38 @@ _REFIT = "refit"
 def fit(
     request: TrainRequest,
     attempt: Attempt,
-    task: Task,
-    layout: Layout,
-    base: Model | None,
+    site: Site,
     files: FileStore,
     checkpoint_seconds: float,
     reporter: Reporter,
-    runner: Runner,
-    run_trials: TrialRunner = one_at_a_time,
 ) -> Bundle:
-    """Every run goes through `runner`. Only the last saves checkpoints: a job that is cut short before it restarts."""
-    report, notes, refits = reporter.report, None, task.validation is None
-
-    def listen(stage: str | None, done: int, total: int, history: History) -> None:
-        report.progress.stage, report.progress.total = stage, total
-        if stage != _REFIT:
-            report.history = history  # type: ignore[assignment]
-        reporter.advance(done)
-
-    runner = replace(runner, listener=listen)
-    if request.chooses_params or task.n_folds:
+    """Only the last run saves checkpoints: a job that is cut short before it restarts."""
+    report, notes, stage, layout = reporter.report, None, None, site.layout
+    n_folds = request.validation and request.validation.folds
+    if request.chooses_params or n_folds:
         if findings := read_notes(attempt, Findings, files, reporter):
             report.progress.total = findings.schedule.rounds
         else:
             attempt = replace(attempt, checkpoint=None)  # it would belong to other findings
-            findings = choose(request, task, layout, base, runner, run_trials, reporter)
-        notes, runner = findings, runner.at(_REFIT if refits else "train")
+            findings = site.choose(request, reporter)
+        notes, stage = findings, "train" if request.validation and not n_folds else _REFIT
         findings.show(request, report)
     else:
         findings = Findings.of_plain_job(request)
 
-    params, schedule = task.params_with(findings.settings), findings.schedule
+    params, schedule = parse_params(site.params.model_dump() | findings.settings), findings.schedule
+
+    def on_round(done: int, history: History) -> None:
+        reporter.follow(stage, done, schedule.rounds, None if stage == _REFIT else history)
+
     checkpoints = JobCheckpoints(attempt, params, files, reporter, checkpoint_seconds, notes)
     with checkpoints.before_exit():
-        outcome = runner.run(params, task.examples, schedule, task.validation, base, checkpoints)
+        outcome, held_out = site.run(params, schedule, on_round, checkpoints)
     if report.resumed_from:
         report.seconds["train"] += findings.seconds
     scores, diagnostics = outcome.scores, findings.diagnostics
-    if task.validation is not None:
-        diagnostics = diagnostics_of(task, layout, predict_sample(outcome.model, task.validation))
+    if held_out:
+        diagnostics = diagnose(make_objective(params), layout.classes, *held_out)
     elif findings.history:
         at = outcome.best_round - 1
         scores = scores | {"validation": {name: curve[at] for name, curve in findings.history["validation"].items()}}

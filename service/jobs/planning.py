@@ -13,6 +13,7 @@ from engine.objectives.registry import make_objective
 from engine.params import CommonParams, TreeParams
 from engine.tree.model import TreeModel
 from engine.tuning.splits import Draw
+from service.cluster.refusals import check_distributable
 from service.datasets.schemas import Dataset
 from service.datasets.store import DatasetStore
 from service.errors import InvalidInputError, NotFoundError
@@ -66,6 +67,8 @@ def plan_training(request: TrainRequest, base: Stored | None, datasets: DatasetS
         )
         params = parse_params(request.params | filled)
         schema = _choose_features(request, roles, dataset, table)
+    if request.distributed:
+        check_distributable(params, roles.group is not None, request.kind == "tune")
     check_device(params)
     refuse_doubtful_positions(params, request.params, schema)
     with_positions(params, schema)
@@ -75,7 +78,7 @@ def plan_training(request: TrainRequest, base: Stored | None, datasets: DatasetS
     validation, opened = request.validation, [(dataset, table)]
     if validation and validation.dataset is not None:
         opened.append(_open(validation.dataset, datasets, files))
-    if request.memory_limit_mb:
+    if request.memory_limit_mb and not request.distributed:  # a worker's need depends on how many there are
         with_roles = request.model_copy(update=roles.model_dump())
         budget = job_budget(request.memory_limit_mb, with_roles, [table for _, table in opened])
         check_budget(budget, with_roles, params, schema, [dataset for dataset, _ in opened])
@@ -203,8 +206,6 @@ def _check_combinations(request: TrainRequest, roles: Roles, params: CommonParam
     task = make_objective(params).task
     if request.early_stopping_rounds and not request.validation:
         raise ParameterError('`early_stopping_rounds` needs rows to judge by. Add "validation": {"fraction": 0.2}.')
-    if request.distributed:
-        raise ParameterError("This server cannot train on a cluster. Leave out `distributed`.")
     if request.kind == "tune" and not request.time_limit_seconds:
         raise ParameterError("A `tune` job searches until its time is up. Set `time_limit_seconds`, such as 60.")
     if request.kind == "tune" and request.base_model:

@@ -1,27 +1,37 @@
 """From a job's stored tables to the engine's examples. Features stay on disk until the learner asks for them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from engine.arrays import Int32s
+from engine.arrays import Bools, Int32s
 from engine.budget import Budget
 from engine.data.matrix import MAX_CATEGORIES, Examples
 from engine.params import CommonParams
 from engine.threads import Team
+from service.files import FileStore
 from service.jobs.attempt import Attempt, Reporter
 from service.jobs.schemas import TrainRequest
 from service.jobs.splitting import held_out_rows
 from service.models.bundle import Bundle
-from service.models.labelled import Labelled
+from service.models.labelled import Labelled, Selection
 from service.models.layout import Layout
 from service.models.schemas import Roles
 from service.tables.encode import Encoder
 from service.tables.errors import CellError, quote
+from service.tables.labels import Class
 from service.tables.leaks import leak_warnings
 from service.tables.mapped import MappedTable
 from service.tables.row_source import row_source
 from service.tables.schema import FeatureSchema, fit_schema
+
+
+def open_tables(request: TrainRequest, files: FileStore, on_read: Callable[[], None]) -> list[MappedTable]:
+    return [files.table(name, on_read) for name in request.datasets]
+
+
+def read_model(attempt: Attempt, files: FileStore) -> Bundle | None:
+    return Bundle.load(files.read(attempt.model_file)) if attempt.model_file else None
 
 
 def prepare(
@@ -35,15 +45,41 @@ def prepare(
     reporter: Reporter,
 ) -> tuple[Layout, Examples, Examples | None]:
     """`tables` are the dataset, and the validation dataset if there is one."""
+    parts, held = select_rows(request, attempt.classes, params, tables)
+    layout, counts = learn_layout(request, attempt, params, base, tables, held, budget, reporter)
+    training, *validation = (
+        Examples(row_source(source, layout.features, rows, budget.spill_folder, team), targets, counts, margins, budget)
+        for source, (rows, targets, margins) in parts
+    )
+    return layout, training, validation[0] if validation else None
+
+
+def select_rows(
+    request: TrainRequest, classes: list[Class] | None, params: CommonParams, tables: Sequence[MappedTable]
+) -> tuple[list[tuple[MappedTable, Selection]], Bools | None]:
+    """The rows to train on and any to validate on, each with their table; and which of the dataset's are held out."""
     table, roles = tables[0], Roles.model_validate(request, from_attributes=True)
-    labelled = Labelled(table, roles, attempt.classes, params)
+    labelled = Labelled(table, roles, classes, params)
     held = None
     if request.validation and request.validation.fraction:
-        held = held_out_rows(labelled, attempt.classes is not None, request.validation.fraction, params.seed)
+        held = held_out_rows(labelled, classes is not None, request.validation.fraction, params.seed)
     parts = [(table, labelled.select(side)) for side in ([None] if held is None else [~held, held])]
     del labelled
-    parts += [(other, Labelled(other, roles, attempt.classes, params).select()) for other in tables[1:]]
+    return parts + [(other, Labelled(other, roles, classes, params).select()) for other in tables[1:]], held
 
+
+def learn_layout(
+    request: TrainRequest,
+    attempt: Attempt,
+    params: CommonParams,
+    base: Bundle | None,
+    tables: Sequence[MappedTable],
+    held: Bools | None,
+    budget: Budget,
+    reporter: Reporter,
+) -> tuple[Layout, Int32s]:
+    """And each feature's count of categories."""
+    table, roles = tables[0], Roles.model_validate(request, from_attributes=True)
     if base:
         schema = base.layout.features
     else:
@@ -57,12 +93,7 @@ def prepare(
         reporter.warn(_check_cells(table, schema, counts))
     for other in tables[1:]:
         reporter.warn(f"In the validation dataset: {warning}" for warning in _check_cells(other, schema, counts))
-
-    training, *validation = (
-        Examples(row_source(source, schema, rows, budget.spill_folder, team), targets, counts, margins, budget)
-        for source, (rows, targets, margins) in parts
-    )
-    return Layout(schema, roles, attempt.classes), training, validation[0] if validation else None
+    return Layout(schema, roles, attempt.classes), counts
 
 
 def _check_cells(table: MappedTable, schema: FeatureSchema, category_counts: Int32s) -> list[str]:

@@ -9,6 +9,7 @@ from fastapi.responses import StreamingResponse
 from fastapi.sse import EventSourceResponse
 
 from service import examples
+from service.cluster.refusals import require_scheduler
 from service.errors import InvalidInputError, NotFoundError
 from service.idempotency import IdempotencyKey, Receipt
 from service.inference.replies import negotiate
@@ -46,7 +47,9 @@ async def create_job(
 
 async def _submit(request: JobRequest, services: Services, receipt: Receipt | None) -> Job:
     stores = services.datasets, services.files
-    if request.memory_limit_mb is None and services.settings.workers:  # else the worker's own machine decides
+    if request.distributed:
+        require_scheduler(services.settings)
+    elif request.memory_limit_mb is None and services.settings.workers:  # else the worker's own machine decides
         request.memory_limit_mb = services.settings.megabytes_per_job
     if isinstance(request, TrainRequest):
         base = None if request.base_model is None else await _resolve(request.base_model, services)

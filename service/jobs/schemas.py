@@ -18,7 +18,11 @@ UNFINISHED = "queued", "running"
 Rounds = Annotated[int, Field(ge=1, le=MAX_ROUNDS, strict=True)]
 MemoryLimit = Annotated[
     int | None,
-    Field(ge=1, le=2**40, description="Megabytes for the job's data and working arrays. Unset means the server's."),
+    Field(
+        ge=1,
+        le=2**40,
+        description="Megabytes for the job's data and working arrays, on each machine. Unset means its own.",
+    ),
 ]
 
 
@@ -77,6 +81,11 @@ class TrainRequest(BaseModel):
     distributed: bool = Field(False, description="Train on the configured Dask cluster.")
 
     @property
+    def datasets(self) -> list[str]:
+        """The one to learn from, and then any to validate on."""
+        return [name for name in (self.dataset, self.validation and self.validation.dataset) if name]
+
+    @property
     def chooses_params(self) -> bool:
         """Of a planned request, in which only a no-settings job or a search leaves the rounds open."""
         return self.kind == "tune" or self.num_boost_round is None
@@ -89,6 +98,7 @@ class PredictRequest(Scoring):
     dataset: str = Field(description="The id of the dataset to score.")
     model: str = Field(description="A reference to the model.")
     memory_limit_mb: MemoryLimit = None
+    distributed: bool = Field(False, description="Score on the configured Dask cluster.")
 
 
 def _kind(request: Any) -> str:

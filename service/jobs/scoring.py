@@ -10,6 +10,7 @@ import pyarrow.parquet
 
 from engine.budget import MEGABYTE
 from engine.threads import Team
+from service.cluster.refusals import require_scheduler
 from service.files import FileStore
 from service.inference.answers import answer, values_per_row
 from service.jobs.attempt import Attempt, Reporter
@@ -30,27 +31,48 @@ def score_dataset(
 ) -> None:
     assert attempt.model_file
     bundle = Bundle.load(files.read(attempt.model_file))
-    encoder = Encoder(bundle.layout.inputs, request.absent == "missing")
-    table, megabytes = files.table(request.dataset), request.memory_limit_mb or settings.megabytes_per_job
-    n_values = min(_VALUES_PER_BATCH, megabytes * MEGABYTE // _BYTES_PER_VALUE)
-    step = max(1, n_values // values_per_row(bundle, request.output))
-    reporter.lap("prepare")
-    with (
-        allocators_for(megabytes, table.nbytes, settings.threads_per_job),
-        files.scratch_file() as result,
-        Team(settings.threads_per_job) as team,
-    ):
-        with ExitStack() as stack:
-            writer = None
-            for done, rows in table.runs(step):
-                answers = answer(bundle, encoder.table(rows, done), request.output, team, done)
-                scored = pa.table(answers.as_columns())
-                writer = writer or stack.enter_context(pa.ipc.new_file(str(result), scored.schema))
-                writer.write_table(scored)
-                reporter.advance(done + len(rows))
-        files.put(attempt.output_file, result)
+    with ExitStack() as stack:
+        if request.distributed:
+            address = require_scheduler(settings)
+
+            from service.cluster.access import Errand, connected
+            from service.cluster.scoring import score_on_cluster
+
+            cluster = stack.enter_context(connected(address, settings, reporter))
+            batches, encoder = score_on_cluster(cluster, Errand.of(attempt, settings), request, bundle)
+        else:
+            encoder = Encoder(bundle.layout.inputs, request.absent == "missing")
+            table, megabytes = files.table(request.dataset), request.memory_limit_mb or settings.megabytes_per_job
+            stack.enter_context(allocators_for(megabytes, table.nbytes, settings.threads_per_job))
+            team = stack.enter_context(Team(settings.threads_per_job))
+            runs = table.runs(rows_per_batch(request, bundle, megabytes))
+            batches = (score_rows(request, bundle, encoder, rows, first_row, team) for first_row, rows in runs)
+        reporter.lap("prepare")
+        _store(batches, attempt.output_file, files, reporter)
     reporter.warn(encoder.warnings())
     reporter.lap("predict")
+
+
+def rows_per_batch(request: PredictRequest, bundle: Bundle, megabytes: int) -> int:
+    n_values = min(_VALUES_PER_BATCH, megabytes * MEGABYTE // _BYTES_PER_VALUE)
+    return max(1, n_values // values_per_row(bundle, request.output))
+
+
+def score_rows(
+    request: PredictRequest, bundle: Bundle, encoder: Encoder, rows: pa.RecordBatch, first_row: int, team: Team
+) -> pa.Table:
+    return pa.table(answer(bundle, encoder.table(rows, first_row), request.output, team, first_row).as_columns())
+
+
+def _store(batches: Iterator[pa.Table], key: str, files: FileStore, reporter: Reporter) -> None:
+    with files.scratch_file() as result:
+        with ExitStack() as stack:
+            writer, done = None, 0
+            for scored in batches:
+                writer = writer or stack.enter_context(pa.ipc.new_file(str(result), scored.schema))
+                writer.write_table(scored)
+                reporter.advance(done := done + len(scored))
+        files.put(key, result)
 
 
 def stream_result(files: FileStore, key: str, media_type: str) -> Iterator[bytes]:

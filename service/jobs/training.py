@@ -1,17 +1,18 @@
 """A training job, as its worker runs it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from engine.learners import parse_params
-from engine.threads import Team
-from engine.tuning.runner import Runner
-from engine.tuning.task import Task
+from engine.training import team_for
+from service.cluster.refusals import require_scheduler
 from service.files import FileStore
 from service.jobs.attempt import Attempt, Reporter
-from service.jobs.budget import allocators_for, job_budget
+from service.jobs.budget import allocators_for
 from service.jobs.fitting import fit
-from service.jobs.params import with_positions
-from service.jobs.preparation import prepare
+from service.jobs.preparation import open_tables, read_model
 from service.jobs.schemas import TrainRequest
-from service.models.bundle import Bundle
+from service.jobs.site import Site, open_site
 from service.models.schemas import ModelSummary
 from service.settings import Settings
 
@@ -20,21 +21,34 @@ def train_model(
     request: TrainRequest, attempt: Attempt, files: FileStore, settings: Settings, reporter: Reporter
 ) -> ModelSummary:
     """Train, and store the model's file. Publishing it is left to the supervisor."""
-    params = parse_params(request.params)
-    base = Bundle.load(files.read(attempt.model_file)) if attempt.model_file else None
-    names = request.dataset, request.validation and request.validation.dataset
-    tables = [files.table(name, reporter.pulse) for name in names if name]
-    megabytes, threads = request.memory_limit_mb or settings.megabytes_per_job, settings.threads_per_job
-    budget = job_budget(megabytes, request, tables, files.scratch)
-    with (
-        allocators_for(megabytes, sum(table.nbytes for table in tables), threads),
-        Team(min(threads, params.nthread) if params.nthread > 0 else threads) as readers,
-    ):
-        layout, examples, validation = prepare(request, attempt, params, base, tables, budget, readers, reporter)
+    with (_on_cluster if request.distributed else _here)(request, attempt, files, settings, reporter) as site:
         reporter.lap("prepare")
-        n_folds = request.validation.folds if request.validation else None
-        task = Task(with_positions(params, layout.features), examples, validation, n_folds)
-        start, runner = base.model if base else None, Runner(threads=threads)
-        bundle = fit(request, attempt, task, layout, start, files, settings.checkpoint_seconds, reporter, runner)
+        bundle = fit(request, attempt, site, files, settings.checkpoint_seconds, reporter)
     files.put(attempt.output_file, bundle.as_native())
     return bundle.summary(request.dataset, attempt.job_id)
+
+
+@contextmanager
+def _here(
+    request: TrainRequest, attempt: Attempt, files: FileStore, settings: Settings, reporter: Reporter
+) -> Iterator[Site]:
+    tables, threads = open_tables(request, files, reporter.pulse), settings.threads_per_job
+    megabytes = request.memory_limit_mb or settings.megabytes_per_job
+    with (
+        allocators_for(megabytes, sum(table.nbytes for table in tables), threads),
+        team_for(parse_params(request.params), threads) as readers,
+    ):
+        yield open_site(request, attempt, files, tables, megabytes, readers, reporter)
+
+
+@contextmanager
+def _on_cluster(
+    request: TrainRequest, attempt: Attempt, files: FileStore, settings: Settings, reporter: Reporter
+) -> Iterator[Site]:
+    address = require_scheduler(settings)
+
+    from service.cluster.access import Errand, connected
+    from service.cluster.training import ClusterSite
+
+    with connected(address, settings, reporter) as cluster:
+        yield ClusterSite(cluster, Errand.of(attempt, settings), request, read_model(attempt, files), reporter)

@@ -22,8 +22,11 @@ class MappedTable:
     It stays readable if its file is deleted. What it has in common with `pa.Table` has the same names.
     """
 
-    def __init__(self, path: Path, on_read: Callable[[], None] = lambda: None) -> None:
-        """`on_read` is called before each row group, on any thread, and may raise to abandon the work."""
+    def __init__(self, path: Path, on_read: Callable[[], None] = lambda: None, groups: range | None = None) -> None:
+        """`on_read` is called before each row group, on any thread, and may raise to abandon the work.
+
+        With `groups`, the table is just those row groups of the file.
+        """
         with path.open("rb") as file:
             self._memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         self._reader, self._turn = pa.ipc.open_file(pa.py_buffer(self._memory)), threading.Lock()
@@ -31,7 +34,8 @@ class MappedTable:
         self._hidden: Bools | None = None
         self.schema, self.nbytes = self._reader.schema, len(self._memory)
         sizes = []
-        for number in range(self._reader.num_record_batches):
+        self._groups = groups or range(self._reader.num_record_batches)
+        for number in range(len(self._groups)):
             with self.group(number) as batch:
                 sizes.append((batch.num_rows, batch.get_total_buffer_size()))
         self.starts = np.cumsum([0, *(n_rows for n_rows, _ in sizes)])  # (n_groups + 1,) each group's first row
@@ -59,7 +63,7 @@ class MappedTable:
     def group(self, number: int) -> Iterator[pa.RecordBatch]:
         self._on_read()
         with self._turn:
-            batch = self._reader.get_batch(number)
+            batch = self._reader.get_batch(self._groups[number])
         try:
             yield batch.select(self._columns) if self._columns else batch
         finally:

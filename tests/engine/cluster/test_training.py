@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from benchmarks.dask_cluster import DaskCluster
 from engine.budget import MEGABYTE, Budget
 from engine.cluster.connection import Cluster
 from engine.cluster.learner import ClusterLearner
@@ -14,7 +15,6 @@ from engine.errors import DivergedError, LabelError
 from engine.objectives.registry import make_metrics
 from engine.params import TreeParams
 from engine.training import Schedule, run_rounds, train
-from tests.dask_cluster import DaskCluster
 from tests.engine.cluster.shares import divide, rows_within
 from tests.engine.tree.problems import assert_same_trees, make_examples
 from tests.service.harness import until
@@ -43,8 +43,7 @@ CASES = {
 @pytest.fixture(scope="module")
 def dask(tmp_path_factory):
     with DaskCluster(tmp_path_factory.mktemp("dask")) as started:
-        started.add_workers(2)
-        started.add_workers(threads=2)
+        started.add_workers(1, 1, 2)
         yield started
 
 
@@ -145,11 +144,13 @@ def test_a_failure_on_one_worker_is_the_jobs_and_frees_the_others(cluster, dask)
     until(lambda: not dask.n_members())
 
 
-def test_a_tree_takes_a_meeting_for_each_level_and_two_more(cluster):
+def test_a_tree_takes_a_meeting_for_each_level_and_two_more(cluster, dask):
     params, parts = TreeParams(objective="binary:logistic"), [problem("dense", "binary:logistic", 20_000)]
-    with ClusterLearner(cluster, params, partial(divide, parts, 3), None) as learner:
-        learner.start(None).boost()
-        assert learner.n_meetings == params.max_depth + 2
+    with ClusterLearner(cluster, params, partial(divide, parts, 2), None) as learner:
+        learner.start(None)
+        dask.traffic()
+        learner.boost()
+        assert sorted((each["call"], each["receive"]) for each in dask.traffic()) == [(0, 0), (1, 8), (1, 8)]
 
 
 def test_the_job_goes_on_without_a_killed_worker(cluster, dask):
