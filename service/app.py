@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from engine.errors import EngineError
 from service import health
+from service.console.routes import add_console
 from service.datasets import routes as datasets
 from service.errors import InvalidInputError, ServiceError
 from service.inference import protocol_routes as protocol
@@ -50,6 +51,7 @@ def create_app(settings: Settings, commons: Commons) -> FastAPI:
         version=version("boostyard"),
         description=_DESCRIPTION,
         lifespan=lifespan,
+        docs_url=None,  # FastAPI's own page loads its scripts from another host
         redoc_url=None,
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
@@ -57,6 +59,7 @@ def create_app(settings: Settings, commons: Commons) -> FastAPI:
     )
     for part in datasets, jobs, models, inference, protocol, health, monitoring:
         app.include_router(part.router)
+    add_console(app)
     return app
 
 

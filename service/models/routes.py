@@ -23,10 +23,12 @@ from service.models.schemas import (
 from service.paging import Page, PageQuery
 from service.routing import ServicesDep, make_router, problems
 from service.tables.errors import LimitError
+from service.tables.schema import Feature
 
 router = make_router("/v1/models", "Models")
 
 _MOST_FEATURES_LISTED = 100_000  # one LIBSVM index can make millions
+_MOST_CATEGORIES_LISTED = 200
 
 Ref = Annotated[
     str,
@@ -50,18 +52,26 @@ def list_models(query: Annotated[_ModelsQuery, Query()], services: ServicesDep) 
 
 
 @router.get("/{ref}", responses=problems(404, 503))
-async def describe_model(ref: Ref, services: ServicesDep) -> ModelDescription:
+async def describe_model(
+    ref: Ref,
+    services: ServicesDep,
+    categories: Annotated[bool, Query(description="Also list each feature's categories.")] = False,
+) -> ModelDescription:
     """One version, with its features and their importance, and a linear model's coefficients."""
+
+    def describe_feature(feature: Feature) -> ModelFeature:
+        known = feature.categories[:_MOST_CATEGORIES_LISTED] if categories and feature.categories else None
+        return ModelFeature(name=feature.name, type=feature.type, origin=feature.origin, categories=known)
 
     def describe() -> ModelDescription:
         schema = bundle.layout.features
         listed = map(schema.feature, range(min(schema.n_features, _MOST_FEATURES_LISTED)))
-        features = [ModelFeature(name=feature.name, type=feature.type, origin=feature.origin) for feature in listed]
         return ModelDescription(
             **dict(version),
             **describe_coefficients(bundle.model, bundle.layout),
             n_features=schema.n_features,
-            features=features,
+            sparse=schema.sparse,
+            features=list(map(describe_feature, listed)),
             importance=bundle.importance,
             diagnostics=bundle.diagnostics,
         )

@@ -67,6 +67,7 @@ class ModelFeature(BaseModel):
     name: str
     type: ColumnType
     origin: datetime | None = _if_any("The model sees a datetime as the seconds since this.")
+    categories: list[str] | None = _if_any("On request: the first 200 that the model knows.")
 
 
 class Importance(BaseModel, extra="forbid"):
@@ -82,6 +83,7 @@ class Importance(BaseModel, extra="forbid"):
 
 class ModelDescription(ModelVersion):
     n_features: int
+    sparse: bool = Field(description="Whether it was trained on a LIBSVM or libffm file.")
     features: list[ModelFeature] = Field(description="In the order of a row sent as an array; the first 100,000.")
     importance: Importance
     diagnostics: Diagnostics | None = Field(description="Measured on rows held out in training. Null if none were.")
