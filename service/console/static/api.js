@@ -45,7 +45,9 @@ const authorization = () => (key.get() ? { Authorization: `Bearer ${key.get()}` 
 /** Whole numbers that JavaScript would round, such as long ids, stay text. */
 function parse(text) {
   const keepDigits = (_name, value, context) =>
-    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source) ? context.source : value;
+    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source)
+      ? context.source
+      : value;
   return text ? JSON.parse(text, /[:,[]-?\d{16}/.test(text) ? keepDigits : undefined) : null;
 }
 

@@ -19,7 +19,7 @@ function build(create, selector, content) {
     else if (name === "style") Object.entries(value).forEach((pair) => element.style.setProperty(...pair));
     else element.setAttribute(name, value === true ? "" : value);
   }
-  element.classList.add(...classes);
+  for (const name of classes) element.classList.add(name);
   return fill(element, content);
 }
 

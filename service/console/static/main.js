@@ -44,7 +44,8 @@ async function show() {
 
 async function draw(section, id, view) {
   const page = SECTIONS.get(section)?.[id ? "item" : "list"];
-  if (!page) throw new ApiError({ title: "Not found", status: 404, detail: "The console has no page at this address." });
+  if (!page)
+    throw new ApiError({ title: "Not found", status: 404, detail: "The console has no page at this address." });
   return page({ ...view, id: id && decodeURIComponent(id) });
 }
 
@@ -52,7 +53,7 @@ function failurePage(error) {
   if (error.needsKey) return keyPage(error);
   const remedy =
     error.status === 404
-      ? h("a.button", { href: "#/datasets" }, "Go to datasets")
+      ? h("a.button", { href: "#/datasets" }, "Back to the start")
       : h("button", { onclick: refresh }, "Try again");
   return h("section.card.alone", h("h1", error.title ?? "Something went wrong"), h("p", prose(error.message)), remedy);
 }

@@ -26,13 +26,24 @@ export function confusionMatrix({ classes, counts }) {
 
   const matrix = scroller(
     "Confusion matrix",
-    h("thead", h("tr", h("td"), names.map((name) => h("th", { scope: "col" }, clipped(name))))),
+    h(
+      "thead",
+      h(
+        "tr",
+        h("td"),
+        names.map((name) => h("th", { scope: "col" }, clipped(name))),
+      ),
+    ),
     h("tbody", counts.map(row)),
   );
   matrix.style.setProperty("--classes", names.length);
   matrix.classList.add("matrix", isDense ? "dense" : "roomy");
   matrix.classList.toggle("upright", isDense && names.some((name) => name.length > 3));
-  const element = card("Confusion matrix", { hint: "Rows are the actual class, and columns the predicted one." }, matrix);
+  const element = card(
+    "Confusion matrix",
+    { hint: "Rows are the actual class, and columns the predicted one." },
+    matrix,
+  );
   element.classList.toggle("full", names.length > 12);
   return element;
 }

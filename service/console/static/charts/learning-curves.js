@@ -11,13 +11,29 @@ export function learningCurves() {
   const element = h("div.columns");
   let [plots, drawnFor] = [[], ""];
   element.show = (history, bestRound) => {
-    const parts = ["validation", "train"].filter((part) => Object.values(history[part] ?? {}).some((scores) => scores.length > 1));
+    const parts = ["validation", "train"].filter((part) =>
+      Object.values(history[part] ?? {}).some((scores) => scores.length > 1),
+    );
     const metrics = Object.keys(history[parts[0]] ?? {});
     if (drawnFor !== (drawnFor = JSON.stringify([parts, metrics]))) {
       plots = metrics.map(() => plot(280));
-      fill(element, metrics.map((metric, at) => card(`Learning curve: ${metric}`, { tools: legend(parts.map(partName)) }, plots[at])));
+      fill(
+        element,
+        metrics.map((metric, at) =>
+          card(`Learning curve: ${metric}`, { tools: legend(parts.map(partName)) }, plots[at]),
+        ),
+      );
     }
-    metrics.forEach((metric, at) => plots[at].show(chart(metric, parts, parts.map((part) => history[part][metric] ?? []), bestRound)));
+    metrics.forEach((metric, at) =>
+      plots[at].show(
+        chart(
+          metric,
+          parts,
+          parts.map((part) => history[part][metric] ?? []),
+          bestRound,
+        ),
+      ),
+    );
   };
   return element;
 }
@@ -25,16 +41,21 @@ export function learningCurves() {
 function chart(metric, parts, series, bestRound) {
   const [rounds, points] = [series[0].length, series.map(thinned)];
   const readings = (round) => parts.map((part, at) => `${partName(part)} ${number(series[at][round - 1])}`);
-  const atBest = series[0][bestRound - 1];
+  const atBest = bestRound < rounds ? series[0][bestRound - 1] : null;
   return {
     label: `${metric} over ${count(rounds, "round")}, ending at ${readings(rounds).join(", ")}`,
     x: { title: "Round", range: [1, rounds], whole: true },
     y: { title: metric, range: padded(extent(points.flat().map(([, score]) => score))) },
     marks: (x, y) => [
-      points.map((each, at) => svg(`path.curve.series-${at}`, { d: line(each, x, y) })).reverse(),
-      atBest != null && svg("circle.best", { cx: x(bestRound), cy: y(atBest), r: 4 }, svg("title", "The best round")),
+      points.map((each, at) => svg(`path.curve.series-${at}.${parts[at]}`, { d: line(each, x, y) })).reverse(),
+      atBest != null &&
+        svg("circle.best", { cx: x(bestRound), cy: y(atBest), r: 4 }, svg("title", "The last round that was kept")),
     ],
-    stops: points[0].map(([round, score]) => ({ x: round, y: score, text: [`Round ${number(round)}`, ...readings(round)].join("\n") })),
+    stops: points[0].map(([round, score]) => ({
+      x: round,
+      y: score,
+      text: [`Round ${number(round)}`, ...readings(round)].join("\n"),
+    })),
     byX: true,
   };
 }
@@ -48,5 +69,8 @@ function thinned(scores) {
     const known = stretch.filter((score) => score !== null);
     for (const pick of known.length ? [Math.min, Math.max] : []) kept.add(start + stretch.indexOf(pick(...known)));
   }
-  return [...kept].filter((at) => scores[at] != null).sort((one, other) => one - other).map((at) => [at + 1, scores[at]]);
+  return [...kept]
+    .filter((at) => scores[at] != null)
+    .sort((one, other) => one - other)
+    .map((at) => [at + 1, scores[at]]);
 }

@@ -28,11 +28,19 @@ function ticks({ range: [low, high], whole }, wanted) {
   return Array.from({ length: Math.floor(high / step + 1e-9) - first + 1 }, (_, at) => (first + at) * step);
 }
 
-const scale = ([low, high], from, to) => (value) => from + ((value - low) / (high - low)) * (to - from);
+const scale =
+  ([low, high], from, to) =>
+  (value) =>
+    from + ((value - low) / (high - low)) * (to - from);
 
-export const line = (points, x, y) => points.map(([a, b], at) => `${at ? "L" : "M"}${x(a).toFixed(1)} ${y(b).toFixed(1)}`).join("");
+export const line = (points, x, y) =>
+  points.map(([a, b], at) => `${at ? "L" : "M"}${x(a).toFixed(1)} ${y(b).toFixed(1)}`).join("");
 
-export const legend = (names) => h("ul.legend", names.map((name, at) => h(`li.series-${at}`, name)));
+export const legend = (names) =>
+  h(
+    "ul.legend",
+    names.map((name, at) => h(`li.series-${at}`, name)),
+  );
 
 /**
  * An element whose `show` takes { label, x, y, marks, stops, byX }. An axis is { title, range, whole }; `marks(x, y)`
@@ -41,23 +49,30 @@ export const legend = (names) => h("ul.legend", names.map((name, at) => h(`li.se
 export function plot(height) {
   const [canvas, tip] = [svg("svg", { height, role: "img" }), h("div.tip", { role: "status" })];
   const cursor = svg("circle.cursor", { r: 4.5 });
-  const element = h("div.plot", { tabindex: 0, role: "group", onpointermove, onkeydown, onpointerleave: hide, onblur: hide }, canvas, tip);
+  const element = h(
+    "div.plot",
+    { tabindex: 0, role: "group", onpointermove, onkeydown, onpointerleave: hide, onblur: hide },
+    canvas,
+    tip,
+  );
   let chart, x, y, current;
 
   function draw() {
     const width = element.clientWidth;
     if (!chart || !width) return;
     const levels = ticks(chart.y, height / 55);
-    const left = 30 + LETTER_WIDTH * Math.max(...levels.map((level) => tick(level).length));
+    const left = 30 + LETTER_WIDTH * Math.max(...levels.map((level) => tick(level, chart.y.range).length));
     const [right, bottom] = [width - RIGHT, height - BOTTOM];
     [x, y] = [scale(chart.x.range, left, right), scale(chart.y.range, bottom, TOP)];
     fill(
       canvas,
       levels.map((level) => [
         svg("line.grid", { x1: left, x2: right, y1: y(level), y2: y(level) }),
-        svg("text", { x: left - 8, y: y(level) + 4, "text-anchor": "end" }, tick(level)),
+        svg("text", { x: left - 8, y: y(level) + 4, "text-anchor": "end" }, tick(level, chart.y.range)),
       ]),
-      ticks(chart.x, (right - left) / 90).map((mark) => svg("text", { x: x(mark), y: bottom + 18, "text-anchor": "middle" }, tick(mark))),
+      ticks(chart.x, (right - left) / 90).map((mark) =>
+        svg("text", { x: x(mark), y: bottom + 18, "text-anchor": "middle" }, tick(mark, chart.x.range)),
+      ),
       svg("line.axis", { x1: left, x2: right, y1: bottom, y2: bottom }),
       svg("text.title", { x: (left + right) / 2, y: height - 4 }, chart.x.title),
       svg("text.title", { transform: `translate(11 ${(TOP + bottom) / 2}) rotate(-90)` }, chart.y.title),
@@ -87,12 +102,16 @@ export function plot(height) {
   function onpointermove({ clientX, clientY }) {
     if (!x) return;
     const { left, top } = element.getBoundingClientRect();
-    const distances = chart.stops.map((stop) => Math.hypot(left + x(stop.x) - clientX, chart.byX ? 0 : top + y(stop.y) - clientY));
+    const distances = chart.stops.map((stop) =>
+      Math.hypot(left + x(stop.x) - clientX, chart.byX ? 0 : top + y(stop.y) - clientY),
+    );
     point(distances.indexOf(Math.min(...distances)));
   }
 
   function onkeydown(event) {
-    const wanted = { ArrowLeft: (current ?? 1) - 1, ArrowRight: (current ?? -1) + 1, Home: 0, End: Infinity }[event.key];
+    const wanted = { ArrowLeft: (current ?? 1) - 1, ArrowRight: (current ?? -1) + 1, Home: 0, End: Infinity }[
+      event.key
+    ];
     if (event.key === "Escape") hide();
     if (wanted === undefined || event.altKey) return;
     event.preventDefault();

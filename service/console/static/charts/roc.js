@@ -19,7 +19,16 @@ export function rocCurves(curves, nClasses) {
     y: { title: "True positive rate", range: [0, 1] },
     marks: (x, y) => [
       curves.length === 1 && svg("path.area", { d: line([[0, 0], ...curves[0].points, [1, 0]], x, y) }),
-      svg("path.guide", { d: line([[0, 0], [1, 1]], x, y) }),
+      svg("path.guide", {
+        d: line(
+          [
+            [0, 0],
+            [1, 1],
+          ],
+          x,
+          y,
+        ),
+      }),
       curves.map(({ points }, at) => svg(`path.curve.series-${at}`, { d: line([[0, 0], ...points], x, y) })),
     ],
     stops: curves.flatMap(stopsOf),

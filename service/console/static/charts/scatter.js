@@ -11,7 +11,10 @@ export function scatter(sample, rows, isRanking) {
   const pairs = sample.toSorted(([one], [other]) => one - other);
   const [actual, predicted] = [0, 1].map((side) => pairs.map((pair) => pair[side]));
   if (isRanking) {
-    const axes = [{ title: "Relevance", range: rangeOf(actual) }, { title: "Score", range: rangeOf(predicted) }];
+    const axes = [
+      { title: "Relevance", range: rangeOf(actual), whole: actual.every(Number.isInteger) },
+      { title: "Score", range: rangeOf(predicted) },
+    ];
     return card("Score against relevance", { hint: `${which} Scores should rise to the right.` }, dots(pairs, ...axes));
   }
   const range = rangeOf(pairs.flat());
@@ -22,12 +25,22 @@ export function scatter(sample, rows, isRanking) {
     card(
       "Predicted against actual",
       { hint: `${which} On the line, the two agree.` },
-      dots(pairs, { title: "Actual", range }, { title: "Predicted", range }, range.map((end) => [end, end])),
+      dots(
+        pairs,
+        { title: "Actual", range },
+        { title: "Predicted", range },
+        range.map((end) => [end, end]),
+      ),
     ),
     card(
       "Errors",
       { hint: "Above the line, the model guessed too low." },
-      dots(errors, across, apart, across.range.map((end) => [end, 0])),
+      dots(
+        errors,
+        across,
+        apart,
+        across.range.map((end) => [end, 0]),
+      ),
     ),
   ];
 }

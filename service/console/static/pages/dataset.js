@@ -3,11 +3,11 @@
 import { go } from "../address.js";
 import { call, get, path } from "../api.js";
 import { h } from "../dom.js";
-import { count, datasetName, moment, number, percent } from "../format.js";
+import { count, datasetName, moment, number, percent, stored } from "../format.js";
 import { confirmed } from "../parts/forms.js";
 import { badge, card, heading } from "../parts/layout.js";
 import { warnings } from "../parts/notices.js";
-import { PREVIEWED_ENTRIES, shortest, sparseLine } from "../parts/sparse.js";
+import { PREVIEWED_ENTRIES, sparseLine } from "../parts/sparse.js";
 import { clipped, paged, table } from "../parts/tables.js";
 import { trainForm } from "../parts/train-form.js";
 
@@ -75,16 +75,15 @@ function describeValues({ type, missing, statistics: { min, max, mean, distinct,
 }
 
 function preview(dataset, rows) {
-  const value = (cell) => {
-    if (cell === null) return h("i.hint", "missing");
-    return clipped(typeof cell === "number" && !Number.isInteger(cell) ? shortest(cell) : cell);
-  };
+  const value = (cell) => (cell === null ? h("i.hint", "missing") : clipped(stored(cell)));
   const columnOf = ({ name, type }) => ({
     title: clipped(name),
     kind: type === "numeric" ? "number" : null,
     cell: (row) => value(row[name]),
   });
-  const entries = dataset.sparse ? [{ title: "Entries", kind: "wide", cell: (row) => h("code", clipped(sparseLine(row))) }] : [];
+  const entries = dataset.sparse
+    ? [{ title: "Entries", kind: "wide", cell: (row) => h("code", clipped(sparseLine(row))) }]
+    : [];
   const draw = (shown) => table("Preview", [...shown.map(columnOf), ...entries], rows);
   return paged(dataset.columns, { size: 30, noun: "columns", nameOf }, draw);
 }

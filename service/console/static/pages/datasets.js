@@ -9,9 +9,13 @@ import { clipped, pageAddress, pageLinks, table } from "../parts/tables.js";
 import { uploader } from "../parts/uploader.js";
 
 const COLUMNS = [
-  { title: "Name", kind: "wide", cell: (each) => h("a", { href: links.dataset(each.id) }, clipped(datasetName(each))) },
+  { title: "Name", cell: (each) => h("a", { href: links.dataset(each.id) }, clipped(datasetName(each))) },
   { title: "Rows", kind: "number", cell: (each) => number(each.rows) },
-  { title: "Columns", kind: "number", cell: (each) => number(each.sparse ? each.sparse.n_features : each.columns.length) },
+  {
+    title: "Columns",
+    kind: "number",
+    cell: (each) => number(each.sparse ? each.sparse.n_features : each.columns.length),
+  },
   { title: "Format", cell: (each) => each.understood.format },
   { title: "Uploaded", cell: (each) => moment(each.created_at) },
 ];
@@ -29,7 +33,10 @@ export async function datasetsPage({ query, signal }) {
     uploader(signal),
     page.items.length
       ? h("div.card", table("Datasets", COLUMNS, page.items))
-      : h("ol.steps", STEPS.map(([title, text]) => h("li", h("strong", title), h("p.hint", text)))),
+      : h(
+          "ol.steps",
+          STEPS.map(([title, text]) => h("li", h("strong", title), h("p.hint", text))),
+        ),
     pageLinks("datasets", query, page),
   ];
 }

@@ -24,7 +24,8 @@ export async function jobPage({ id, signal }) {
     const button = (text, work) => h("button", { onclick: attempt(outcome, work) }, text);
     if (isOpen) return button("Cancel job", () => call("POST", `${address}/cancel`));
     if (!model) return h("a.button", { href: links.dataset(request.dataset) }, "Back to the dataset");
-    if (request.kind === "predict") return button("Download predictions", () => download(`${address}/result`, `${id}.csv`));
+    if (request.kind === "predict")
+      return button("Download predictions", () => download(`${address}/result`, `${id}.csv`));
     return h("a.button.primary", { href: links.model(model) }, `Open ${model}`);
   }
 
@@ -89,7 +90,7 @@ function drawScores(result) {
   const [metrics, rounds, seconds] = result;
   return tiles(
     ["validation", "train"].map((part) => scoreTiles(metrics[part], partName(part))),
-    rounds !== null && tile("Best round", number(rounds)),
+    rounds !== null && tile("Rounds kept", number(rounds)),
     tile("Time", duration(seconds)),
   );
 }
@@ -116,9 +117,16 @@ const TRIALS_SHOWN = 10;
 function drawTrials(trials, isOpen, metric) {
   if (!trials?.length) return null;
   const isComplete = (trial) => trial.state === "complete";
-  const top = metric && best(metric, trials.filter(isComplete).map((trial) => trial.score));
+  const top =
+    metric &&
+    best(
+      metric,
+      trials.filter(isComplete).map((trial) => trial.score),
+    );
   const state = (trial) =>
-    isComplete(trial) && trial.score === top ? badge("best", "good") : badge(trial.state, trial.state === "failed" ? "danger" : "plain");
+    isComplete(trial) && trial.score === top
+      ? badge("best", "good")
+      : badge(trial.state, trial.state === "failed" ? "danger" : "plain");
   const names = [...new Set(trials.flatMap((trial) => Object.keys(trial.params)))];
   const columns = [
     { title: "Trial", cell: (trial) => trial.number },
@@ -130,9 +138,12 @@ function drawTrials(trials, isOpen, metric) {
   ];
   const draw = (shown) => table("Trials", columns, shown);
   const tried = count(trials.length, "trial");
-  if (isOpen) return card("Trials", { hint: `${tried} so far, the latest first.` }, draw(trials.slice(-TRIALS_SHOWN).reverse()));
+  if (isOpen)
+    return card("Trials", { hint: `${tried} so far, the latest first.` }, draw(trials.slice(-TRIALS_SHOWN).reverse()));
   const sign = metric ? (higherIsBetter(metric) ? -1 : 1) : 0;
-  const ranked = trials.toSorted((one, other) => isComplete(other) - isComplete(one) || sign * (one.score - other.score));
+  const ranked = trials.toSorted(
+    (one, other) => isComplete(other) - isComplete(one) || sign * (one.score - other.score),
+  );
   const hint = `${tried}. A pruned one was dropped early, as it had fallen behind.`;
   return card("Trials", { hint }, paged(ranked, { size: TRIALS_SHOWN, noun: "trials" }, draw));
 }

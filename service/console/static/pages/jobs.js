@@ -22,11 +22,21 @@ export async function jobsPage({ query, signal }) {
     return cell.show(pick(job));
   };
   const columns = [
-    { title: "Model", cell: (job) => h("a", { href: links.job(job.id) }, live((now) => now.model ?? now.request.model, clipped)(job)) },
+    {
+      title: "Model",
+      cell: (job) => h("a", { href: links.job(job.id) }, live((now) => now.model ?? now.request.model, clipped)(job)),
+    },
     { title: "Status", cell: live((job) => job.status, statusBadge) },
-    { title: "Task", kind: "wide", cell: ({ request }) => clipped([request.kind, request.label].filter(Boolean).join(" · ")) },
+    { title: "Task", cell: ({ request }) => clipped([request.kind, request.label].filter(Boolean).join(" · ")) },
     { title: "Score", cell: live((job) => job.metrics, headlineScore) },
-    { title: "Time", kind: "number", cell: live((job) => !isUnfinished(job) && secondsWorked(job.seconds), (took) => (took ? duration(took) : "–")) },
+    {
+      title: "Time",
+      kind: "number",
+      cell: live(
+        (job) => !isUnfinished(job) && secondsWorked(job.seconds),
+        (took) => (took ? duration(took) : "–"),
+      ),
+    },
     { title: "Submitted", cell: (job) => moment(job.created_at) },
   ];
   if (page.items.some(isUnfinished)) {

@@ -43,26 +43,27 @@ function fromTraining(model) {
   if (!scores.length) return h("div.card", empty("This model came without scores", remedy));
   return [
     !metrics.validation && notice("warning", `No rows were held out, so these scores flatter the model. ${remedy}`),
-    performance(model, scores, diagnostics),
+    performance(model, scores, diagnostics, "Held-out"),
   ];
 }
 
-async function evaluated(model, { dataset, request, wasTrainedOn }, signal) {
+async function evaluated(model, { request, wasTrainedOn }, signal) {
   const reply = await evaluate(model, { ...request, diagnostics: true }, signal);
   const caution = " The model has seen these rows, so expect it to do worse on new ones.";
+  const part = wasTrainedOn(model) ? "Training" : "Dataset";
   return [
     wasTrainedOn(model) && notice("warning", h("strong", "This is the training data."), caution),
     warnings(reply.warnings),
-    performance(model, scoreTiles(reply.metrics, wasTrainedOn(model) ? "Training" : "Dataset"), reply.diagnostics),
+    performance(model, scoreTiles(reply.metrics, part), reply.diagnostics, part),
   ];
 }
 
-function performance(model, scores, diagnostics) {
+function performance(model, scores, diagnostics, part) {
   if (!diagnostics) return tiles(scores);
   const { rows, roc, confusion, sample } = diagnostics;
   const isRanking = model.params.objective.startsWith("rank:");
   return [
-    tiles(scores, confusion && accuracyTile(confusion), tile("Rows scored", number(rows))),
+    tiles(scores, confusion && accuracyTile(confusion, part), tile(`${part} rows`, number(rows))),
     h(
       "div.columns",
       roc.length > 0 && rocCurves(roc, model.classes.length),
@@ -73,10 +74,10 @@ function performance(model, scores, diagnostics) {
 }
 
 /** It cannot be told where several classes share a cell. */
-function accuracyTile({ classes, counts }) {
+function accuracyTile({ classes, counts }, part) {
   const sum = (values) => values.reduce((total, value) => total + value, 0);
   const share = sum(counts.map((row, at) => row[at])) / sum(counts.flat());
-  return counts.length === classes.length && tile("Accuracy", percent(share), "Rows given the right class");
+  return counts.length === classes.length && tile(`${part} accuracy`, percent(share), "Higher is better");
 }
 
 function importanceCard(importance) {
@@ -87,13 +88,17 @@ function importanceCard(importance) {
     const total = ranked.reduce((sum, [, amount]) => sum + amount, 0);
     const columns = [
       { title: "Feature", cell: ([name]) => clipped(name) },
-      { title: h("span.unseen", "Amount"), kind: "wide", cell: ([, amount]) => bar(0, amount, [0, ranked[0][1]], number(amount)) },
+      {
+        title: h("span.unseen", "Amount"),
+        kind: "wide",
+        cell: ([, amount]) => bar(0, amount, [0, ranked[0][1]], number(amount)),
+      },
       { title: "Share", kind: "number", cell: ([, amount]) => percent(amount / total) },
     ];
     const draw = (shown) => table("Importance", columns, shown);
     const none = empty("No feature is used", "The model gives every row the same answer.");
     fill(hint, MEASURES[measure]);
-    fill(body, total ? paged(ranked, { size: 12, noun: "features", nameOf: ([name]) => name }, draw) : none);
+    fill(body, total ? paged(ranked, { size: 15, noun: "features", nameOf: ([name]) => name }, draw) : none);
   }
 
   const measures = Object.keys(importance);
@@ -112,5 +117,5 @@ function coefficientsCard({ coefficients, intercept, classes }) {
   const terms = [["(intercept)", intercept], ...Object.entries(coefficients)];
   const draw = (shown) => table("Coefficients", columns, shown);
   const hint = `${count(terms.length, "term")}, in the units of the input.`;
-  return card("Coefficients", { hint }, paged(terms, { size: 12, noun: "terms", nameOf: ([name]) => name }, draw));
+  return card("Coefficients", { hint }, paged(terms, { size: 15, noun: "terms", nameOf: ([name]) => name }, draw));
 }

@@ -20,7 +20,10 @@ export async function tryTab(model, query, signal) {
   const examples = preview?.rows ?? [];
   const editor = model.sparse || model.n_features > model.features.length ? sparseEditor() : tableEditor(model);
   const [results, origin, command] = [loader(signal), h("span"), h("pre", { tabindex: 0 })];
-  let position = Math.max(examples.findIndex((_, at) => String(at + 1) === query.get("row")), 0);
+  let position = Math.max(
+    examples.findIndex((_, at) => String(at + 1) === query.get("row")),
+    0,
+  );
 
   function predict() {
     const row = editor.read();
@@ -32,7 +35,10 @@ export async function tryTab(model, query, signal) {
     results.load(async (wanted) => {
       const ask = (more) => call("POST", address(more), { ...row.payload, signal: wanted });
       const reply = await ask();
-      const reasons = await ask({ output: "contributions" }).then((parts) => reasonsCard(model, reply, parts, row.values), failure);
+      const reasons = await ask({ output: "contributions" }).then(
+        (parts) => reasonsCard(model, reply, parts, row.values),
+        failure,
+      );
       return [warnings(reply.warnings), answerCard(model, reply), reasons];
     });
   }
@@ -40,7 +46,13 @@ export async function tryTab(model, query, signal) {
   function showExample() {
     const example = examples[position];
     if (example) editor.set(example);
-    const source = example && [`Row ${position + 1} of the training data, where `, h("b", model.label), " is ", h("b", String(example[model.label])), "."];
+    const source = example && [
+      `Row ${position + 1} of the training data, where `,
+      h("b", model.label),
+      " is ",
+      h("b", String(example[model.label])),
+      ".",
+    ];
     fill(origin, source || "Fill in what you know. The rest counts as missing.");
   }
 
@@ -64,7 +76,10 @@ export async function tryTab(model, query, signal) {
 
   showExample();
   predict();
-  const buttons = [h("button.primary", "Predict"), examples.length > 1 && h("button", { type: "button", onclick: nextExample }, "Next example")];
+  const buttons = [
+    h("button.primary", "Predict"),
+    examples.length > 1 && h("button", { type: "button", onclick: nextExample }, "Next example"),
+  ];
   const form = h("form.stack", { onsubmit, onchange }, editor.element, h("div.row", buttons));
   return h("div.split.even", card("Row", { hint: origin }, form), h("div.stack", results, commandCard(command)));
 }
@@ -81,14 +96,25 @@ function answerCard(model, { predictions: [prediction], probabilities, classes }
   ];
   const likeliest = chances?.sort((one, other) => other.chance - one.chance).slice(0, CLASSES_SHOWN);
   const isRanking = model.params.objective.startsWith("rank:");
-  const hint = isList ? `Quantiles ${model.params.quantile_alpha.join(", ")}.` : isRanking && "A score, which only orders rows within a group.";
-  return card("Prediction", { hint }, h("output.answer", text), likeliest && table("Probabilities", columns, likeliest));
+  const hint = isList
+    ? `Quantiles ${model.params.quantile_alpha.join(", ")}.`
+    : isRanking && "A score, which only orders rows within a group.";
+  return card(
+    "Prediction",
+    { hint },
+    h("output.answer", text),
+    likeliest && table("Probabilities", columns, likeliest),
+  );
 }
 
 function reasonsCard(model, { predictions: [prediction] }, { predictions: [contributions] }, values) {
   const body = h("div.slot");
   const outputs = Array.isArray(contributions[0]) && (model.classes ?? model.params.quantile_alpha);
-  const show = (at) => fill(body, waterfall(outputs ? contributions[at] : contributions, (feature) => featureName(model, feature), values));
+  const show = (at) =>
+    fill(
+      body,
+      waterfall(outputs ? contributions[at] : contributions, (feature) => featureName(model, feature), values),
+    );
   const first = outputs ? Math.max(outputs.indexOf(prediction), 0) : 0;
   const onchange = ({ target }) => show(target.selectedIndex);
   const tools = outputs && select(outputs.map(String), String(outputs[first]), { "aria-label": "Explain", onchange });
@@ -97,7 +123,10 @@ function reasonsCard(model, { predictions: [prediction] }, { predictions: [contr
 }
 
 /** A description lists only so many features. Beyond them, they are numbered on from the first. */
-const featureName = ({ features }, at) => features[at]?.name ?? (/^f[01]$/.test(features[0].name) ? `f${at + Number(features[0].name[1])}` : `Feature ${at + 1}`);
+function featureName({ features }, at) {
+  const firstIndex = ["f0", "f1"].indexOf(features[0].name);
+  return features[at]?.name ?? (firstIndex < 0 ? `Feature ${at + 1}` : `f${firstIndex + at}`);
+}
 
 function scaleOf({ params: { objective }, classes }) {
   if (objective.startsWith("binary:logi")) return `the log-odds of “${classes[1]}”`;

@@ -19,7 +19,9 @@ export const serving = (versions) => versions.find(isProduction) ?? versions[0];
 export function promoteButton({ model, name, version, aliases }) {
   const question = {
     question: `Promote ${model} to production?`,
-    detail: prose(`Requests for \`${name}\` get this version at once, and go on getting it when newer ones are trained.`),
+    detail: prose(
+      `Requests for \`${name}\` get this version at once, and go on getting it when newer ones are trained.`,
+    ),
     tone: "primary",
   };
   async function promote() {
@@ -48,12 +50,25 @@ export async function versionsTab(model, query, signal) {
       remember({ compare: [...ticked].filter(Boolean).join(" ") });
       compare();
     };
-    return h("input", { type: "checkbox", checked: ticked.has(version), "aria-label": `Compare ${reference}`, onchange });
+    return h("input", {
+      type: "checkbox",
+      checked: ticked.has(version),
+      "aria-label": `Compare ${reference}`,
+      onchange,
+    });
   }
 
   const columns = [
-    { title: "Version", cell: (each) => h("span.tick", rival && tick(each), h("a", { href: links.model(each.model) }, clipped(each.model))) },
-    { title: "Aliases", kind: "wide", cell: (each) => h("span.row", aliasBadges(each.aliases)) },
+    {
+      title: "Version",
+      cell: (each) =>
+        h(
+          "span.tick",
+          rival && tick(each),
+          h("a", { href: links.model(each.model) }, clipped(each.model)),
+          aliasBadges(each.aliases),
+        ),
+    },
     { title: "Learner", cell: (each) => LEARNERS[each.params.booster] },
     { title: "Score", cell: (each) => headlineScore(each.metrics) },
     { title: "Made", cell: (each) => moment(each.created_at) },
@@ -64,7 +79,8 @@ export async function versionsTab(model, query, signal) {
   const again = model.dataset && h("a.button", { href: trainAgain(model) }, "Train another");
   const draw = (shown) => table("Versions", columns, shown);
   const list = card("Versions", { hint, tools: again }, paged(versions, { size: 10, noun: "versions" }, draw));
-  if (!rival) return [list, h("div.card", empty("Nothing to compare yet", "Train again under the same name to add a version."))];
+  if (!rival)
+    return [list, h("div.card", empty("Nothing to compare yet", "Train again under the same name to add a version."))];
 
   const form = await evaluationForm(model, { query, signal, ownScores: "Each version's own scores" }, (chosen) => {
     choice = chosen;
@@ -73,10 +89,12 @@ export async function versionsTab(model, query, signal) {
   return [list, card("Compare", {}, form, results)];
 }
 
-const trainAgain = ({ dataset, name, label }) => `${links.dataset(dataset)}?${new URLSearchParams({ model: name, label })}`;
+const trainAgain = ({ dataset, name, label }) =>
+  `${links.dataset(dataset)}?${new URLSearchParams({ model: name, label })}`;
 
 async function comparison(versions, choice, signal) {
-  if (versions.length < 2) return empty("Tick two or more versions", "Their scores and settings appear here side by side.");
+  if (versions.length < 2)
+    return empty("Tick two or more versions", "Their scores and settings appear here side by side.");
   const { rows, caution } = choice ? await freshScores(versions, choice, signal) : ownScores(versions);
   const names = [...new Set(versions.flatMap((each) => Object.keys(each.params)))];
   const settings = [
@@ -86,22 +104,35 @@ async function comparison(versions, choice, signal) {
   ];
   const differing = settings.filter(([, ...values]) => new Set(values).size > 1);
   const columns = (title) => [
-    { title, kind: "wide", cell: (row) => row[0] },
-    ...versions.map((each, at) => ({ title: `@${each.version}`, kind: "number compared", cell: (row) => row[at + 1] })),
+    { title, cell: (row) => row[0] },
+    ...versions.map((each, at) => ({ title: `@${each.version}`, cell: (row) => row[at + 1] })),
   ];
-  return [
+  return h(
+    "div.stack.comparison",
+    { style: { "--versions": versions.length } },
     caution,
     table("Scores", columns("Score"), rows),
-    differing.length ? table("Settings that differ", columns("Settings that differ"), differing) : h("p.hint", "Their settings are the same."),
-  ];
+    differing.length
+      ? table("Settings that differ", columns("Settings that differ"), differing)
+      : h("p.hint", "Their settings are the same."),
+  );
 }
 
 function ownScores(versions) {
   const rows = ["validation", "train"].flatMap((part) => {
     const metrics = new Set(versions.flatMap((each) => Object.keys(each.metrics[part] ?? {})));
-    return [...metrics].map((metric) => [`${partName(part)} ${metric}`, ...versions.map((each) => number(each.metrics[part]?.[metric]))]);
+    return [...metrics].map((metric) => [
+      `${partName(part)} ${metric}`,
+      ...versions.map((each) => number(each.metrics[part]?.[metric])),
+    ]);
   });
-  return { rows, caution: h("p.hint", "These may be of different rows. For a fair contest, evaluate on a dataset that no version has seen.") };
+  return {
+    rows,
+    caution: h(
+      "p.hint",
+      "These may be of different rows. For a fair contest, evaluate on a dataset that no version has seen.",
+    ),
+  };
 }
 
 /** All by the newest version's metrics, weights and groups, one after another, to spare the server. */
@@ -109,7 +140,12 @@ async function freshScores(versions, { request, wasTrainedOn }, signal) {
   const newest = versions.at(-1);
   const first = await evaluate(newest, request, signal);
   const metrics = Object.keys(first.metrics);
-  const alike = { ...request, label: request.label ?? newest.label ?? undefined, weight: newest.weight, eval_metric: metrics };
+  const alike = {
+    ...request,
+    label: request.label ?? newest.label ?? undefined,
+    weight: newest.weight,
+    eval_metric: metrics,
+  };
   const replies = [];
   for (const version of versions) {
     replies.push(version === newest ? first : await evaluate(version, alike, signal).catch(blame(version)));
@@ -118,9 +154,12 @@ async function freshScores(versions, { request, wasTrainedOn }, signal) {
   const rows = metrics.map((metric) => {
     const scores = replies.map((reply) => reply.metrics[metric]);
     const isBest = (score) => !flattered.length && score === best(metric, scores);
-    return [metric, ...scores.map((score) => [isBest(score) && [badge("best", "good"), " "], number(score)])];
+    return [metric, ...scores.map((score) => [number(score), " ", isBest(score) && badge("best", "good")])];
   });
-  const caution = [h("strong", `This is the training data of ${flattered.join(", ")}.`), " It rewards remembering rows, not predicting new ones."];
+  const caution = [
+    h("strong", `This is the training data of ${flattered.join(", ")}.`),
+    " It rewards remembering rows, not predicting new ones.",
+  ];
   return { rows, caution: flattered.length > 0 && notice("warning", caution) };
 }
 

@@ -26,7 +26,10 @@ export async function modelPage({ id, tab, query, signal }) {
     const save = () => download(`${address}/export?format=${format}`, `${model.name}-${model.version}.${suffix}`);
     return h("button", { onclick: attempt(outcome, save) }, text);
   };
-  const question = { question: `Delete ${model.model}?`, detail: "Requests that name it will fail. This cannot be undone." };
+  const question = {
+    question: `Delete ${model.model}?`,
+    detail: "Requests that name it will fail. This cannot be undone.",
+  };
   const actions = [
     promoteButton(model),
     exporter("Export", "native", "boostyard"),

@@ -13,7 +13,7 @@ import { serving } from "./model-versions.js";
 const COLUMNS = [
   { title: "Name", cell: (each) => h("a", { href: links.model(each.model) }, clipped(each.name)) },
   { title: "Serving", cell: (each) => h("span.row", `@${each.version}`, aliasBadges(each.aliases)) },
-  { title: "Predicts", kind: "wide", cell: (each) => clipped(each.label ?? "–") },
+  { title: "Predicts", cell: (each) => clipped(each.label ?? "–") },
   { title: "Learner", cell: (each) => LEARNERS[each.params.booster] },
   { title: "Score", cell: (each) => headlineScore(each.metrics) },
   { title: "Versions", kind: "number", cell: (each) => number(each.versions) },

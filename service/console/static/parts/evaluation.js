@@ -11,7 +11,7 @@ export function evaluate(model, request, signal) {
 }
 
 /**
- * A form that calls `onChoice` with null for the scores from training, or with { dataset, request, wasTrainedOn }:
+ * A form that calls `onChoice` with null for the scores from training, or with { request, wasTrainedOn }:
  * once for what the address says, and again whenever it is sent.
  */
 export async function evaluationForm(model, { query, signal, ownScores }, onChoice) {
@@ -23,7 +23,9 @@ export async function evaluationForm(model, { query, signal, ownScores }, onChoi
     const note = isTrainingData(dataset, model) ? "training data" : moment(dataset.created_at);
     return [dataset.id, `${datasetName(dataset)} (${count(dataset.rows, "row")}, ${note})`];
   };
-  const picker = select([["", ownScores], ...[...datasets.values()].map(describe)], query.get("dataset"), { onchange: offerLabels });
+  const picker = select([["", ownScores], ...[...datasets.values()].map(describe)], query.get("dataset"), {
+    onchange: offerLabels,
+  });
   const label = select([]);
   const labelField = field("Label column", label);
 
@@ -38,7 +40,7 @@ export async function evaluationForm(model, { query, signal, ownScores }, onChoi
   function choose() {
     const dataset = datasets.get(picker.value);
     const request = { dataset: picker.value, label: label.value || undefined };
-    onChoice(dataset ? { dataset, request, wasTrainedOn: (version) => isTrainingData(dataset, version) } : null);
+    onChoice(dataset ? { request, wasTrainedOn: (version) => isTrainingData(dataset, version) } : null);
   }
 
   function onsubmit(event) {

@@ -8,7 +8,14 @@ import { headline, higherIsBetter } from "../scores.js";
 export function heading(title, { badges, facts = [], actions } = {}) {
   return h(
     "header.heading",
-    h("div", h("div.row", h("h1", title), badges), h("p.facts", facts.filter(Boolean).map((fact) => h("span", fact)))),
+    h(
+      "div",
+      h("div.row", h("h1", title), badges),
+      h(
+        "p.facts",
+        facts.filter(Boolean).map((fact) => h("span", fact)),
+      ),
+    ),
     actions && h("div.row", actions),
   );
 }
@@ -42,4 +49,8 @@ export function headlineScore(metrics) {
   return found ? [number(found.score), " ", h("small", `${partName(found.part).toLowerCase()} ${found.metric}`)] : "–";
 }
 
-export const properties = (pairs) => h("dl.properties", pairs.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+export const properties = (pairs) =>
+  h(
+    "dl.properties",
+    pairs.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );

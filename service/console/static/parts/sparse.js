@@ -1,19 +1,15 @@
 // Rows of LIBSVM and libffm files.
 
+import { stored } from "../format.js";
+
 /** A preview lists no more of a row's entries than this. */
 export const PREVIEWED_ENTRIES = 100;
 
 /** A previewed row as its file had it, without the label. A named feature already starts with its field. */
 export function sparseLine({ features, values, fields }) {
   const entry = (feature, at) =>
-    `${fields && typeof feature === "number" ? `${fields[at]}:` : ""}${feature}:${shortest(values[at])}`;
+    `${fields && typeof feature === "number" ? `${fields[at]}:` : ""}${feature}:${stored(values[at])}`;
   return features.map(entry).join(" ");
-}
-
-/** The fewest digits that give the same float32. */
-export function shortest(value) {
-  const candidates = [6, 7, 8, 9].map((digits) => Number(value.toPrecision(digits)));
-  return candidates.find((candidate) => Math.fround(candidate) === value) ?? value;
 }
 
 /** The request that scores one line, and the line's values by feature. */

@@ -9,8 +9,22 @@ export function table(label, columns, items) {
     h(at ? "td" : "th", { class: column.kind, scope: at ? null : "row" }, column.cell(item));
   return scroller(
     label,
-    h("thead", h("tr", columns.map(({ title, kind }) => h("th", { class: kind, scope: "col" }, title)))),
-    h("tbody", items.map((item) => h("tr", columns.map((column, at) => cell(item, column, at))))),
+    h(
+      "thead",
+      h(
+        "tr",
+        columns.map(({ title, kind }) => h("th", { class: kind, scope: "col" }, title)),
+      ),
+    ),
+    h(
+      "tbody",
+      items.map((item) =>
+        h(
+          "tr",
+          columns.map((column, at) => cell(item, column, at)),
+        ),
+      ),
+    ),
   );
 }
 
@@ -35,7 +49,7 @@ export function paged(items, { size, noun, nameOf }, draw) {
     start = from;
     const end = Math.min(start + size, found.length);
     fill(body, found.length ? draw(found.slice(start, end)) : h("p.empty", `No ${noun} match.`));
-    fill(position, found.length ? `${number(start + 1)}–${number(end)} of ${number(found.length)} ${noun}` : "");
+    fill(position, found.length ? `${number(start + 1)}–${number(end)} of ${number(found.length)}` : "");
     previous.ariaDisabled = start === 0 ? "true" : null;
     next.ariaDisabled = end === found.length ? "true" : null;
   }

@@ -28,7 +28,10 @@ export function trainForm(dataset, query, ignored) {
   const optionalColumn = () => select([["", "None"], ...names]);
   const positive = (value, step) => h("input", { type: "number", value, step, min: step, required: true });
   const controls = {
-    label: select(names, query.get("label") ?? likelyLabel(names), { onchange: ({ target }) => remember({ label: target.value }) }),
+    label: select([["", "Choose a column"], ...names], query.get("label") ?? likelyLabel(names), {
+      required: true,
+      onchange: ({ target }) => remember({ label: target.value }),
+    }),
     model: modelNameInput(query.get("model") ?? likelyName(dataset)),
     method: select(METHODS),
     seconds: positive(60, 1),
@@ -56,7 +59,8 @@ export function trainForm(dataset, query, ignored) {
       fields.hidden = fields.disabled = !fields.dataset.methods.includes(method);
     }
     const features = names.filter((name) => !ignored.has(name) && ![label, weight, group].includes(name));
-    const source = dataset.sparse ? "the file's own label and features" : count(features.length, "column");
+    const others = label ? count(features.length, "column") : "the other columns";
+    const source = dataset.sparse ? "the file's own label and features" : others;
     summary.textContent = `Learns from ${source}${method === "manual" ? "." : ", and chooses its own settings."}`;
   }
 
@@ -127,9 +131,13 @@ function parseParams(text) {
   return params;
 }
 
-const likelyLabel = (names) => names.find((name) => /^(label|target|class|y)$/i.test(name)) ?? names.at(-1);
+const likelyLabel = (names) => names.find((name) => /^(label|target)$/i.test(name));
 
 function likelyName({ name }) {
-  const words = (name ?? "").split(".")[0].normalize("NFKD").replace(/\p{M}/gu, "").match(/[A-Za-z0-9]+/g);
+  const words = (name ?? "")
+    .split(".")[0]
+    .normalize("NFKD")
+    .replace(/\p{M}/gu, "")
+    .match(/[A-Za-z0-9]+/g);
   return words?.join("-").toLowerCase().slice(0, 64) ?? "model";
 }

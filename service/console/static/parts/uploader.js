@@ -18,7 +18,10 @@ export function uploader(signal) {
     if (!file) return;
     sending?.abort();
     const mine = (sending = new AbortController());
-    const [bar, state] = [h("progress", { "aria-label": "Upload" }), h("span", { role: "status" }, `Sending ${file.name}`)];
+    const [bar, state] = [
+      h("progress", { "aria-label": "Upload" }),
+      h("span", { role: "status" }, `Sending ${file.name}`),
+    ];
     const amount = h("span.hint");
     fill(outcome, h("div.sending", state, amount, h("button", { onclick: () => mine.abort() }, "Cancel"), bar));
 
