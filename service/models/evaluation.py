@@ -11,6 +11,7 @@ from service.models.bundle import Bundle
 from service.models.diagnostics import diagnose
 from service.models.labelled import Labelled
 from service.models.schemas import Evaluation, EvaluationRequest
+from service.tables.agreement import require_read_alike
 from service.tables.encode import Encoder
 from service.tables.mapped import MappedTable
 
@@ -27,6 +28,7 @@ def evaluate(
     if request.eval_metric:
         params = parse_params(params.model_dump() | {"eval_metric": request.eval_metric})
     rows, targets, _ = Labelled(table, roles, bundle.layout.classes, params).select()
+    require_read_alike(bundle.layout.inputs, dataset)
     encoder = Encoder(bundle.layout.inputs, absent_is_missing=False)
     margins = np.empty((bundle.model.objective.n_outputs, table.num_rows), np.float32)
     with Team(threads) as team:

@@ -86,7 +86,9 @@ class ModelDescription(ModelVersion):
     sparse: bool = Field(description="Whether it was trained on a LIBSVM or libffm file.")
     features: list[ModelFeature] = Field(description="In the order of a row sent as an array; the first 100,000.")
     importance: Importance
-    diagnostics: Diagnostics | None = Field(description="Measured on rows held out in training. Null if none were.")
+    diagnostics: Diagnostics | None = Field(
+        description="Measured on rows held out in training. Null if none were scored."
+    )
     intercept: float | list[float] | None = _if_any("`gblinear`: a number, or one for each of more than two classes.")
     coefficients: dict[str, float | list[float]] | None = _if_any(
         "`gblinear`: by column, or by `column=category`, in the units of the input. "

@@ -114,3 +114,9 @@ def test_evaluation_takes_other_metrics_and_weights(api, regressor, frame):
     errors = abs(api.predict(regressor, frame)["predictions"] - frame.y)
     evaluation = ok(api.post(f"/v1/models/{regressor}/evaluate", json=request))
     assert evaluation["metrics"] == pytest.approx({"mae": np.average(errors, weights=frame.a)}, rel=1e-5)
+
+
+def test_evaluation_refuses_a_dataset_that_was_read_otherwise_than_the_training_file(api):
+    model = api.train(api.upload("x;y\n1,5;1\n2,5;2\n"))["model"]
+    request = {"dataset": api.upload("x,y\n1.234,1\n2.345,2\n")}
+    assert "decimal" in refusal(api.post(f"/v1/models/{model}/evaluate", json=request))

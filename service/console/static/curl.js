@@ -8,7 +8,8 @@ const quote = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 /** Control and invisible characters are spelt out, as a terminal would act on them or hide them. */
 function visibleJson(value) {
   const spell = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return JSON.stringify(value).replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (found) => found.split("").map(spell).join(""));
+  const spaced = JSON.stringify(value, null, 1).replace(/(,?)\n */g, (_, comma) => comma && ", ");
+  return spaced.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (found) => found.split("").map(spell).join(""));
 }
 
 /** The key is only named: the shell takes it from the environment. */

@@ -44,6 +44,7 @@ function fromTraining(model) {
   return [
     !metrics.validation && notice("warning", `No rows were held out, so these scores flatter the model. ${remedy}`),
     performance(model, scores, diagnostics, "Held-out"),
+    metrics.validation && !diagnostics && notice("plain", `Training kept no rows for charts. ${remedy}`),
   ];
 }
 
@@ -63,7 +64,11 @@ function performance(model, scores, diagnostics, part) {
   const { rows, roc, confusion, sample } = diagnostics;
   const isRanking = model.params.objective.startsWith("rank:");
   return [
-    tiles(scores, confusion && accuracyTile(confusion, part), tile(`${part} rows`, number(rows))),
+    tiles(
+      scores,
+      confusion && accuracyTile(confusion, part),
+      tile(`${part} rows`, number(rows), "Scored for the charts"),
+    ),
     h(
       "div.columns",
       roc.length > 0 && rocCurves(roc, model.classes.length),

@@ -81,7 +81,7 @@ export async function tryTab(model, query, signal) {
     examples.length > 1 && h("button", { type: "button", onclick: nextExample }, "Next example"),
   ];
   const form = h("form.stack", { onsubmit, onchange }, editor.element, h("div.row", buttons));
-  return h("div.split.even", card("Row", { hint: origin }, form), h("div.stack", results, commandCard(command)));
+  return h("div.workbench", card("Row", { hint: origin }, form), results, commandCard(command));
 }
 
 function answerCard(model, { predictions: [prediction], probabilities, classes }) {

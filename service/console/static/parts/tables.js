@@ -28,7 +28,13 @@ export function table(label, columns, items) {
   );
 }
 
-export const scroller = (label, ...content) => h("div.scroller", h("table", { "aria-label": label }, content));
+/** While it is too wide to fit, it takes the focus, so that the arrow keys can scroll it. */
+export function scroller(label, ...content) {
+  const element = h("div.scroller", h("table", { "aria-label": label }, content));
+  const fits = () => element.scrollWidth <= element.clientWidth;
+  new ResizeObserver(() => (fits() ? element.removeAttribute("tabindex") : (element.tabIndex = 0))).observe(element);
+  return element;
+}
 
 /** A user's text, cut short if it is long. */
 export const clipped = (text) => h("bdi.clipped", { title: text }, String(text));

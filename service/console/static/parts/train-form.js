@@ -75,7 +75,7 @@ export function trainForm(dataset, query, ignored) {
       field("Parameters", controls.params, "JSON, with XGBoost's names. These win over the choices here."),
     ),
     field("Validation", controls.folds),
-    field("The label is", controls.objective),
+    field("Kind of answer", controls.objective),
     !dataset.sparse && [
       field("Weight column", controls.weight),
       field("Group column", controls.group, "To rank the rows within each group."),
