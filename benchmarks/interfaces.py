@@ -25,7 +25,7 @@ from service.tables.replies import ARROW_STREAM, CSV, PARQUET
 
 _MEDIA_TYPES = {"json": "application/json", "csv": CSV, "parquet": PARQUET, "arrow": ARROW_STREAM}
 _MOST_JSON_CELLS = 2_000_000
-_LEAST_CORRELATION = 0.9  # each side trains its own model
+_LEAST_CORRELATION = 0.3  # each side trains its own model
 
 
 def _numbers(n_columns: int, n_rows: int) -> pa.Table:

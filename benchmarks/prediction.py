@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import cycle
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from engine.threads import Team
 
 PEERS = "XGBoost", "LightGBM", "ONNX Runtime"
 _TOLERANCE = 1e-3  # the libraries add leaves in different orders and precisions
+_FRESH_ROWS = 2_000  # on one row over and over, the processor would learn every branch
 _SMALL = 1, 100, 10_000
 
 
@@ -76,8 +78,9 @@ def _contests(case: Case, team: Team) -> Iterator[tuple[str, int, dict[str, Call
     libraries = loaders(model, counts, not isinstance(features, np.ndarray), team)
     scorers = {name: load() for name, load in libraries.items()}
     for size in case.batches:
-        rows = features[np.arange(size) % features.shape[0]]
-        yield "scores", size, {name: partial(scorer.predict, rows) for name, scorer in scorers.items()}
+        rows = features[np.arange(max(size, _FRESH_ROWS)) % features.shape[0]]
+        batches = [rows[start : start + size] for start in range(0, rows.shape[0], size)]
+        yield "scores", size, {name: map(scorer.predict, cycle(batches)).__next__ for name, scorer in scorers.items()}
     for size in case.explained:
         explainers = {name: scorer.explain for name, scorer in scorers.items() if scorer.explain}
         yield "contributions", size, {name: partial(explain, features[:size]) for name, explain in explainers.items()}

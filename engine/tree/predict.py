@@ -17,6 +17,7 @@ _NO_MARGINS, _NO_LEAVES = np.empty((0, 0), np.float32), np.empty((0, 0), np.int3
 
 # Rough costs in processor cycles.
 _DENSE_STEP, _SPARSE_STEP, _CATEGORY_STEP = 8, 40, 15  # one row passing one node in a walk; the last is an extra
+_UNCACHED_STEP, _CACHE_BYTES, _ROWS_IN_CACHE = 28, 1 << 20, 256  # a dense step, if nodes and rows outgrow the cache
 _SPLIT, _EDGE = 11, 1.3  # one block passing one split, or one edge of its categories
 _LEAF, _DENSE_VALUE, _SPARSE_VALUE = 1.2, 2.5, 15  # in a block, one row taking one leaf, or having one value read
 _STARTING_BLOCKS, _PREPARING_BLOCKS = 45_000, 1_200_000  # on each call, and once for the forest
@@ -33,7 +34,8 @@ class Predictor:
         self._trees = packed.nodes, packed.edges, packed.tree_starts, packed.outputs
         self._n_splits = (len(forest.left) - forest.n_trees) // 2
         steps, category_steps = float(packed.reach.sum()), float(packed.reach[packed.nodes[:, DETAIL] > 1].sum())
-        self._dense_walk_cost = _DENSE_STEP * steps + _CATEGORY_STEP * category_steps
+        is_cached = packed.nodes.nbytes + packed.edges.nbytes + 4 * _ROWS_IN_CACHE * n_features < _CACHE_BYTES
+        self._dense_walk_cost = (_DENSE_STEP if is_cached else _UNCACHED_STEP) * steps + _CATEGORY_STEP * category_steps
         self._sparse_walk_cost = _SPARSE_STEP * steps
 
     @cached_property
