@@ -151,6 +151,9 @@ class TreeParams(CommonParams):
     sampling_method: Literal["uniform", "gradient_based"] = _declare(
         "uniform", "Draw rows with equal chances, or favour those with large gradients."
     )
+    gradient_bits: int | None = _declare(
+        None, "Choose splits from gradients rounded at random to so few bits, then refit leaves exactly.", ge=2, le=6
+    )
     colsample_bytree: float = _declare(1.0, "Share of features drawn for each tree.", gt=0, le=1)
     colsample_bylevel: float = _declare(1.0, "Share of the tree's features drawn for each level.", gt=0, le=1)
     colsample_bynode: float = _declare(1.0, "Share of the level's features drawn for each node.", gt=0, le=1)

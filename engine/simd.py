@@ -165,17 +165,3 @@ def targets_avx512(context: Any) -> bool:
 def has_avx512(_: Any) -> Typed:
     """A constant, so the branch not taken costs nothing."""
     return types.boolean(), lambda context, *_: ir.IntType(1)(targets_avx512(context))
-
-
-def pick_words(builder: Any, table: Any, numbers: Any) -> Any:
-    """Sixteen of the 64 four-byte words at `table`, by the low bits of `numbers`. Needs AVX-512.
-
-    The table fits in four registers, and one instruction picks from two.
-    """
-    words = numbers.type
-    kind = ir.FunctionType(words, [words] * 3)
-    pick = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.vpermi2var.d.512")
-    quarters = builder.bitcast(table, words.as_pointer())
-    parts = [builder.load(builder.gep(quarters, [_INT32(quarter)]), align=1) for quarter in range(4)]
-    low, high = (builder.call(pick, [parts[half], numbers, parts[half + 1]]) for half in (0, 2))
-    return builder.select(builder.icmp_unsigned("==", builder.and_(numbers, words([32] * 16)), words(None)), low, high)

@@ -47,7 +47,7 @@ class ClusterLearner(TreeLearner):
             raise ClusterError("The Dask workers grew different trees. Install the same boostyard and numpy on each.")
         forest = first.forest
         assert forest
-        self._rounds.append(Round(forest.n_trees, lambda: forest, first.nodes_pruned))
+        self._rounds.append(Round(forest, first.nodes_pruned))
 
     def evaluate(self, metrics: Sequence[Metric]) -> Scores:
         """The workers make the same metrics from the parameters."""

@@ -39,10 +39,10 @@ class BinnedMatrix(NamedTuple):
     by_row: RowBins
 
 
-def bin_matrix(features: Matrix, examples: Examples, max_bin: int, seed: int, team: Team) -> BinnedMatrix:
-    columns = by_column(features)
+def bin_matrix(columns: Columns, examples: Examples, max_bin: int, seed: int, team: Team) -> BinnedMatrix:
     cuts = find_cuts(lambda: [columns], columns.lengths, examples, max_bin, seed, team)
-    return bin_columns(columns, plan_layout(cuts, columns.lengths / columns.n_rows), team)
+    shares = np.where(cuts.categorical, 1, columns.lengths / columns.n_rows)
+    return bin_columns(columns, plan_layout(cuts, shares), team)
 
 
 def bin_columns(columns: Columns, layout: Layout, team: Team) -> BinnedMatrix:

@@ -8,6 +8,9 @@ from engine.arrays import Float32s, Int32s, Int64s, UInt32s, read_only
 from engine.data.matrix import Matrix, SparseMatrix
 from engine.jit import index, kernel
 
+_THIN_SHARE = 0.125  # up to here, entries also take less memory than bins for every value
+_FEWEST_THINNED_COLUMNS, _SAMPLED_VALUES = 16, 4096
+
 
 class Columns(NamedTuple):
     """Feature f holds `values[starts[f] + i * step]` for i below `lengths[f]`."""
@@ -22,6 +25,27 @@ class Columns(NamedTuple):
 
     def of(self, feature: int) -> Float32s:
         return self.values[self.starts[feature] :: self.step][: self.lengths[feature]]
+
+
+def without_missing(columns: Columns) -> Columns:
+    """Dense columns as sparse ones if few of their values are present. Else the same columns."""
+    if columns.is_sparse or len(columns.starts) < _FEWEST_THINNED_COLUMNS:
+        return columns
+    sample = columns.values[:: max(1, len(columns.values) // _SAMPLED_VALUES) | 1]
+    if np.isnan(sample).mean() < 1 - _THIN_SHARE:
+        return columns
+    lengths = np.array([np.count_nonzero(~np.isnan(columns.of(feature))) for feature in range(len(columns.starts))])
+    if lengths.mean() > _THIN_SHARE * columns.n_rows:
+        return columns
+    starts, values, rows = (
+        lengths.cumsum() - lengths,
+        np.empty(lengths.sum(), np.float32),
+        np.empty(lengths.sum(), np.uint32),
+    )
+    for feature, run in enumerate(map(slice, starts, starts + lengths)):
+        rows[run] = present = np.flatnonzero(~np.isnan(own := columns.of(feature)))
+        values[run] = own[present]
+    return Columns(read_only(values), starts, lengths, 1, rows, columns.n_rows, True)
 
 
 def by_column(matrix: Matrix) -> Columns:

@@ -1,4 +1,4 @@
-"""Which columns a tree, a level and a node may split on."""
+"""Which columns a tree, a level and a node may split on. Draws go by feature, so storage has no say in them."""
 
 import numpy as np
 
@@ -14,29 +14,29 @@ def _quota(size: int, share: float) -> int:
 
 
 @inline
-def _is_drawn(key: np.uint64, column: int, wanted: int, remaining: int) -> bool:
+def _is_drawn(key: np.uint64, turn: int, wanted: int, remaining: int) -> bool:
     """Going through a list in order, this draws exactly `wanted` of it, each subset as likely as any other."""
-    return uniform(key, column) * remaining < wanted  # type: ignore[no-any-return]
+    return uniform(key, turn) * remaining < wanted  # type: ignore[no-any-return]
 
 
 @subroutine
-def draw_tree_columns(key: np.uint64, share: float, stripes: Records, live: Int32s, live_counts: Int32s) -> None:
-    wanted = _quota(len(live), share)
+def draw_tree_columns(key: np.uint64, rules: Rules, stripes: Records, live: Int32s, live_counts: Int32s) -> None:
+    """`key` is the root's."""
+    tree_key, wanted = mix(key, 3), _quota(len(live), rules.colsample_bytree)
+    for turn, column in enumerate(rules.by_feature):
+        live[column] = rules.colsample_bytree == 1 or _is_drawn(tree_key, turn, wanted, len(live) - turn)
+        wanted -= live[column]
     for number, stripe in enumerate(stripes):
         count = 0
         for column in range(stripe.first_column, stripe.first_column + stripe.n_columns):
-            if share == 1 or _is_drawn(key, column, wanted, len(live) - column):
-                live[stripe.first_column + count] = column
-                count += 1
-                wanted -= 1
+            is_drawn, live[stripe.first_column + count] = live[column], column
+            count += is_drawn
         live_counts[number] = count
 
 
 @subroutine
-def mark_allowed(
-    nodes: Records, number: int, rules: Rules, stripes: Records, live: Int32s, live_counts: Int32s, allowed: Bools
-) -> None:
-    """Narrow the tree's columns, `live`, to the node's."""
+def mark_allowed(nodes: Records, number: int, rules: Rules, allowed: Bools) -> None:
+    """Narrow the tree's columns to the node's."""
     constrained = len(rules.groups) > 0 and number > 0
     for column in range(len(allowed)):
         allowed[column] = not constrained
@@ -44,16 +44,16 @@ def mark_allowed(
         _allow_interactions(nodes, number, rules.groups, allowed)
 
     node = nodes[number]
-    level_key = mix(~nodes[0].key, node.depth)
-    in_tree = _quota(len(live), rules.colsample_bytree)
+    tree_key, level_key, node_key = mix(nodes[0].key, 3), mix(~nodes[0].key, node.depth), mix(node.key, 2)
+    in_tree = tree_wanted = _quota(len(allowed), rules.colsample_bytree)
     in_level = level_wanted = _quota(in_tree, rules.colsample_bylevel)
     node_wanted = _quota(in_level, rules.colsample_bynode)
-    for position, stripe in enumerate(stripes):
-        for column in live[stripe.first_column : stripe.first_column + live_counts[position]]:
-            for_level = _is_drawn(level_key, column, level_wanted, in_tree)
-            for_node = for_level & _is_drawn(mix(node.key, 2), column, node_wanted, in_level)
+    for turn, column in enumerate(rules.by_feature):
+        if rules.colsample_bytree == 1 or _is_drawn(tree_key, turn, tree_wanted, len(allowed) - turn):
+            for_level = _is_drawn(level_key, turn, level_wanted, in_tree)
+            for_node = for_level & _is_drawn(node_key, turn, node_wanted, in_level)
             allowed[column] &= for_node
-            in_tree, in_level = in_tree - 1, in_level - for_level
+            in_tree, in_level, tree_wanted = in_tree - 1, in_level - for_level, tree_wanted - 1
             level_wanted, node_wanted = level_wanted - for_level, node_wanted - for_node
 
 

@@ -36,7 +36,7 @@ def plant_root(
     _start_node(root, gradient, hessian, root, status, rules.max_depth, penalties)
     growth.waiting[0] = 0
     free_all_slots(histograms, status)
-    draw_tree_columns(mix(key, 3), rules.colsample_bytree, stripes, histograms.live[-1], histograms.live_counts[-1])
+    draw_tree_columns(key, rules, stripes, histograms.live[-1], histograms.live_counts[-1])
 
 
 @subroutine

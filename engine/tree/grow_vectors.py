@@ -6,9 +6,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from engine.simd import Typed, Vector, address, instruction, pick_words, targets_avx512
+from engine.simd import Typed, Vector, instruction
 
-WINDOW = 256
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -28,22 +27,6 @@ def compress(_: Any, vector: Any, bits: Any) -> Typed:
         return builder.call(function, [arguments[0], mask, arguments[0]])
 
     return vector(vector, types.int64), emit
-
-
-@instruction
-def bytes_at(_: Any, table: Any, start: Any, offsets: Any) -> Typed:
-    """`table[start + offset]` for 16 uint32 offsets, and 0 from WINDOW on. It reads WINDOW bytes, and needs AVX-512."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        places, words = arguments[2], arguments[2].type
-        if not targets_avx512(context):
-            return words(ir.Undefined)
-        found = pick_words(builder, address(context, builder, signature, arguments), builder.lshr(places, words(2)))
-        found = builder.lshr(found, builder.and_(builder.shl(places, words(3)), words(24)))
-        inside = builder.icmp_unsigned("<", places, words(WINDOW))
-        return builder.select(inside, builder.and_(found, words(0xFF)), words(None))
-
-    return offsets(table, start, offsets), emit
 
 
 @instruction

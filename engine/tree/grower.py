@@ -10,7 +10,6 @@ from engine.data.layout import STRIPE_BYTES, Layout
 from engine.errors import DivergedError
 from engine.params import TreeParams
 from engine.tree.gain import penalties_of
-from engine.tree.grow_vectors import WINDOW
 from engine.tree.harvest import GrownTree
 from engine.tree.histogram import PACKED_CELLS, PLACE
 from engine.tree.split_numeric import BATCH, LANES, RUN
@@ -34,6 +33,7 @@ class Plot:
         histogram_bytes: int = HISTOGRAM_BYTES,
     ) -> None:
         self.layout, self._n_rows, self._batch_size = layout, shape[0], batch_size
+        self._gradient_bits = params.gradient_bits or 0
         self.rules, self.penalties = _rules_of(params, layout, shape[1]), penalties_of(params)
         self.histograms = _allocate_histograms(layout, self.rules, batch_size, histogram_bytes)
         self.locks = aligned_zeros(2 + 4 * batch_size * len(layout.stripes), np.int64)
@@ -56,7 +56,7 @@ class Plot:
             batch=np.zeros(self._batch_size, np.int32),
             jobs=np.zeros(2 * self._batch_size, JOB),
         )
-        self.growth.status["n_rows"] = self._n_rows
+        self.growth.status["n_rows"], self.growth.status["gradient_bits"] = self._n_rows, self._gradient_bits
         categories = np.zeros(n_nodes // 2 * most_categories, np.int32)
         self.crop = Crop(np.zeros(2, np.int64), np.zeros(n_nodes, TREE_NODE), categories)
 
@@ -78,7 +78,7 @@ class Grower(ABC):
             )
         crop = self.plot.crop
         n_nodes, n_categories = crop.sizes.tolist()
-        return GrownTree(output, crop.nodes[:n_nodes].tobytes(), crop.categories[:n_categories].tobytes())
+        return GrownTree(output, rate, crop.nodes[:n_nodes].tobytes(), crop.categories[:n_categories].tobytes())
 
     @abstractmethod
     def try_growing(self, gradients: Float32s, key: np.uint64, rate: float, margins: Float32s) -> int:
@@ -103,6 +103,7 @@ def _rules_of(params: TreeParams, layout: Layout, n_features: int) -> Rules:
         colsample_bytree=params.colsample_bytree,
         colsample_bylevel=params.colsample_bylevel,
         colsample_bynode=params.colsample_bynode,
+        by_feature=features.argsort().astype(np.int32),
         directions=params.directions(n_features)[features],
         groups=groups.reshape(len(params.interaction_constraints), len(features)),
     )
@@ -124,7 +125,7 @@ def _allocate_histograms(layout: Layout, rules: Rules, batch_size: int, most_byt
 
 
 def allocate_sides(layout: Layout) -> UInt8s:
-    return aligned_zeros(max(WINDOW, layout.columns["n_bins"].max(initial=0) + 1), np.uint8)
+    return aligned_zeros(layout.columns["n_bins"].max(initial=0) + 1, np.uint8)
 
 
 def allocate_scratch(layout: Layout) -> Scratch:

@@ -19,6 +19,7 @@ class GrownTree(NamedTuple):
     """Raw bytes, because joining thousands of small arrays would take longer than growing the trees."""
 
     output: int
+    rate: float
     nodes: bytes
     categories: bytes
 
@@ -56,13 +57,13 @@ def harvest(growth: Growth, layout: Layout, rate: float, keys: Int64s, crop: Cro
     crop.sizes[0], crop.sizes[1] = n_nodes, n_categories
 
 
-def forest_of(trees: Sequence[GrownTree], rate: float) -> Forest:
+def forest_of(trees: Sequence[GrownTree]) -> Forest:
     nodes = np.frombuffer(b"".join(tree.nodes for tree in trees), TREE_NODE)
     sizes = [len(tree.nodes) // TREE_NODE.itemsize for tree in trees]
     return Forest(
         tree_starts=np.cumsum([0, *sizes]),
         outputs=np.array([tree.output for tree in trees], np.int32),
-        rates=np.full(len(trees), rate, np.float32),
+        rates=np.array([tree.rate for tree in trees], np.float32),
         left=nodes["left"].copy(),
         features=nodes["feature"].copy(),
         thresholds=nodes["threshold"].copy(),

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from engine.arrays import Int32s, Int64s, Record, Records, UInt8s, UInt16s, UInt32s, record_type
 from engine.data.binning import RowBins
 from engine.data.layout import NARROW, SPARSE, STRIPE_BYTES
@@ -14,7 +16,8 @@ LOOK_AHEAD = 24
 """Rows are prefetched this far ahead, so a list of rows must be followed by as many readable entries."""
 
 _PACKED_STRIDE = 264  # not 256: columns with few bins would all compete for the same cache sets
-PACKED_CELLS = STRIPE_BYTES * _PACKED_STRIDE
+_HALVES = STRIPE_BYTES * _PACKED_STRIDE  # where the half-size cells start
+PACKED_CELLS = _HALVES * 3 // 2
 _NEARLY_EMPTY = 2**28
 _RUN_ROWS = (2**31 - _NEARLY_EMPTY >> PACKED_BITS) - 1  # so many more rows cannot overflow half a word
 PLACE = record_type(element="i8", shift="i8", mask="i8", cell="i8")
@@ -50,12 +53,13 @@ def add_rows(
     order: UInt32s,
     n_rows: int,
     quantised: Int64s,
-    packed: bool,
+    status: Record,
     packed_cells: Int64s,
     places: Records,
     cells: Int64s,
 ) -> None:
     """Add the first `n_rows` rows of `order`, by whichever loop suits the stripe and the node."""
+    packed, bits = status.packed, status.gradient_bits
     if stripe.storage == SPARSE:
         starts = bins.sparse_starts[stripe.place * bins.n_rows :]
         _add_sparse(starts, bins.sparse_cells, order, n_rows, quantised, packed, cells)
@@ -64,10 +68,13 @@ def add_rows(
     repays_unpacking = n_rows * len(live) >= stripe.packed_cells and 2 * len(live) > stripe.row_bytes
     if stripe.storage == NARROW and packed and repays_unpacking:
         own = columns[stripe.first_column : stripe.first_column + stripe.n_columns]
-        width = own[-1].element + 1
+        narrow, step, width = bins.narrow[origin:], stripe.row_bytes, own[-1].element + 1
         for first in range(0, n_rows, _RUN_ROWS):
             count = min(_RUN_ROWS, n_rows - first)
-            _add_packed(bins.narrow[origin:], stripe.row_bytes, width, order[first:], count, quantised, packed_cells)
+            if bits:
+                _add_few_bits(narrow, step, width, order[first:], count, quantised, bits, packed_cells)
+            else:
+                _add_packed(narrow, step, width, order[first:], count, quantised, 0, packed_cells)
             _drain(packed_cells, own, first + count == n_rows, cells)
         return
     for number in range(len(live)):
@@ -90,9 +97,38 @@ def _pair_of(quantised: Int64s, packed: bool, row: int) -> Any:
 
 
 @subroutine
-def _add_packed(
-    codes: UInt8s, step: int, width: int, order: UInt32s, n_rows: int, quantised: Int64s, packed_cells: Int64s
+def _add_few_bits(
+    codes: UInt8s,
+    step: int,
+    width: int,
+    order: UInt32s,
+    n_rows: int,
+    quantised: Int64s,
+    bits: int,
+    packed_cells: Int64s,
 ) -> None:
+    """Sum in cells of half the size, which crowd the cache less, and widen them before they can overflow."""
+    halves, run_rows, zeros = packed_cells[_HALVES:].view(np.int32), 2 ** (16 - bits) - 1, PACKED_BITS + 1 - bits
+    for first in range(0, n_rows, run_rows):
+        _add_packed(codes, step, width, order[first:], min(run_rows, n_rows - first), quantised, zeros, halves)
+        for cell in range((width + 1) // 2 * 2 * _PACKED_STRIDE):
+            hessian = as_int64(np.int16(halves[cell]))
+            packed_cells[cell] += ((halves[cell] - hessian << 16) + hessian) << zeros
+            halves[cell] = 0
+
+
+@subroutine
+def _add_packed(
+    codes: UInt8s,
+    step: int,
+    width: int,
+    order: UInt32s,
+    n_rows: int,
+    quantised: Int64s,
+    zeros: int,
+    packed_cells: Int64s | Int32s,
+) -> None:
+    """For int32 cells, both halves of each word end in `zeros` bits that are dropped."""
     for position in range(n_rows):
         coming = as_int64(order[index(position + LOOK_AHEAD)])
         prefetch(codes, coming * step)
@@ -100,6 +136,9 @@ def _add_packed(
         prefetch(quantised, coming)
         row = as_int64(order[index(position)])
         word = quantised[index(row)]
+        if packed_cells.itemsize == 4:
+            gradient, hessian = unpack(word)
+            word = (gradient >> zeros << 16) + (hessian >> zeros)
         # A constant bound lets the compiler unroll the loop, with every cell offset in the instruction itself.
         for column in range(STRIPE_BYTES):
             if (column < 12 or column % 2 == 0) and column >= width:

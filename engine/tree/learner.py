@@ -14,11 +14,11 @@ from engine.objectives.base import Metric, Objective
 from engine.params import TreeParams
 from engine.sampling.samplers import make_sampler
 from engine.threads import Team
-from engine.tree.forest import EMPTY_FOREST, Forest, join_forests
+from engine.tree.forest import EMPTY_FOREST, Forest
 from engine.tree.model import TreeModel
 from engine.tree.placement import Batches, Placement
 from engine.tree.predict import Predictor
-from engine.tree.rounds import Growing, Reworking, Round
+from engine.tree.rounds import Growing, Reworking, Round, join_rounds
 from engine.tree.updaters import Updaters
 
 
@@ -128,7 +128,7 @@ class TreeLearner:
 
     def _model_of(self, rounds: list[Round]) -> TreeModel:
         start = self._start
-        forest = join_forests([start.forest, *(done.forest for done in rounds)])
+        forest = join_rounds(start.forest, rounds)
         new_starts = start.forest.n_trees + np.cumsum([done.n_trees for done in rounds], dtype=np.int64)
         round_starts = np.concatenate([start.round_starts, new_starts])
         return TreeModel(self._params, start.n_features, start.intercepts, forest, round_starts)

@@ -1,17 +1,16 @@
 """Keeping a shard's rows grouped by node."""
 
-import numpy as np
 
 from engine.arrays import Float32s, Int32s, Int64s, Records, UInt8s, UInt16s, UInt32s
 from engine.data.binning import BinnedMatrix
 from engine.data.layout import NARROW, WIDE
 from engine.jit import as_int64, index, inline, kernel, subroutine
-from engine.simd import has_avx512, load, splat, store
+from engine.simd import has_avx512, load, store
 from engine.tree.forest import LEAF
-from engine.tree.grow_vectors import WINDOW, bytes_at, compress, count_bits, nonzero_bits
+from engine.tree.grow_vectors import compress, count_bits
 from engine.tree.state import Crop, Growth, Shards
 
-_LANES, _MOST_WINDOWS = 16, 4
+_LANES = 16
 _SETTLED_ROWS = 8192
 
 
@@ -132,17 +131,10 @@ def _split_node(number: int, growth: Growth, matrix: BinnedMatrix, shards: Shard
 def _route(codes: UInt8s | UInt16s, sides: UInt8s, rows: UInt32s, spare: UInt32s) -> int:
     """Move the rows that go left to the front, keeping the order on both sides, and return how many they are."""
     n_right, in_vectors = 0, len(rows) // _LANES * _LANES if has_avx512() else 0
-    reach = _reach(rows) if in_vectors and codes.itemsize == 1 else 0
     for position in range(0, in_vectors, _LANES):
-        group, right, first = load(rows, position, _LANES), 0, as_int64(rows[index(position)])
-        if (rows[index(position + _LANES - 1)] < first + reach) & (first + reach <= len(codes)):
-            found = splat(np.uint32(0), _LANES)
-            for window in range(first, first + reach, WINDOW):
-                found = found | bytes_at(codes, window, group - splat(np.uint32(window), _LANES))
-            right = nonzero_bits(bytes_at(sides, 0, found))
-        else:
-            for lane in range(_LANES):
-                right |= as_int64(sides[codes[rows[index(position + lane)]]]) << lane
+        group, right = load(rows, position, _LANES), 0
+        for lane in range(_LANES):
+            right |= as_int64(sides[codes[rows[index(position + lane)]]]) << lane
         store(rows, position - n_right, compress(group, ~right))
         store(spare, n_right, compress(group, right))
         n_right += count_bits(right)
@@ -154,13 +146,6 @@ def _route(codes: UInt8s | UInt16s, sides: UInt8s, rows: UInt32s, spare: UInt32s
         n_right += goes_right
     _copy(spare, rows[len(rows) - n_right :])
     return len(rows) - n_right
-
-
-@inline
-def _reach(rows: UInt32s) -> int:
-    """How many codes cover most vectors of these rows, or 0 if it is quicker to fetch codes one by one."""
-    windows = (as_int64(rows[-1]) - rows[0]) * (_LANES + _LANES // 2) // (len(rows) * WINDOW) + 1
-    return WINDOW * windows if windows <= _MOST_WINDOWS else 0
 
 
 @subroutine

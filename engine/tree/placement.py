@@ -8,6 +8,7 @@ from typing import NamedTuple
 from engine.arrays import Float32s
 from engine.budget import MEGABYTE
 from engine.data.binning import BinnedMatrix, bin_followers, bin_matrix
+from engine.data.columns import by_column, without_missing
 from engine.data.layout import SPARSE, Layout
 from engine.data.matrix import Examples, Matrix, RowSource, load
 from engine.data.pages import write_pages
@@ -123,7 +124,9 @@ class Placement:
             return Crew([self._paged_grower(features, team)], SOLO, team)
         matrix = self._examples.derived(
             (params.max_bin, params.seed),
-            lambda: bin_matrix(next(batches()), self._examples, params.max_bin, params.seed, team),
+            lambda: bin_matrix(
+                without_missing(by_column(next(batches()))), self._examples, params.max_bin, params.seed, team
+            ),
         )
         spare = self._examples.budget.bytes - self._used
         # With many outputs, threads grow whole trees side by side and never wait for one another.

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numpy.typing import NDArray
 
-from engine.simd import Typed, Vector, address, instruction, pick_words, targets_avx512
+from engine.simd import Typed, Vector, address, instruction, targets_avx512
 
 TABLE_SIZE = 64
 _INT32 = ir.IntType(32)
@@ -77,7 +78,15 @@ def look_up(_: Any, table: Any, start: Any, numbers: Any) -> Typed:
                 item = builder.load(builder.gep(first, [builder.extract_element(lanes, lane)]))
                 found = builder.insert_element(found, item, lane)
             return found
-        return builder.bitcast(pick_words(builder, first, lanes), _FLOATS)
+        # The table fits in four registers, and one instruction picks from two.
+        pick_type = ir.FunctionType(_FLOATS, [_FLOATS, _INT32S, _FLOATS])
+        pick = cgutils.get_or_insert_function(builder.module, pick_type, "llvm.x86.avx512.vpermi2var.ps.512")
+        quarters = builder.bitcast(first, _FLOATS.as_pointer())
+        parts = [builder.load(builder.gep(quarters, [_INT32(quarter)]), align=1) for quarter in range(4)]
+        low, high = (builder.call(pick, [parts[half], lanes, parts[half + 1]]) for half in (0, 2))
+        return builder.select(
+            builder.icmp_unsigned("==", builder.and_(lanes, _INT32S([32] * 16)), _INT32S(None)), low, high
+        )
 
     return Vector(types.float32, 16)(table, start, Vector(types.int32, 16)), emit
 

@@ -1,14 +1,13 @@
 """Where a round's trees come from: grown afresh, or taken from an earlier model and reworked."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from engine.arrays import Float32s
+from engine.arrays import Float32s, UInt64s
 from engine.errors import ParameterError
 from engine.hashing import Stream, derive_key, mix
 from engine.params import TreeParams
@@ -23,27 +22,44 @@ from engine.tree.placement import Batches, Crew
 from engine.tree.predict import Predictor
 from engine.tree.updaters import Draft, Updaters
 
+_KEYED_ROUNDS = 16
 
-@dataclass
-class Round:
-    n_trees: int
-    assemble: Callable[[], Forest]  # put off, since that is slow beside growing a small tree
+
+class Round(NamedTuple):
+    trees: Forest | list[GrownTree]  # as grown if nothing has changed them, since making a forest is slow beside that
     nodes_pruned: int = 0
 
-    @cached_property
+    @property
+    def n_trees(self) -> int:
+        return self.trees.n_trees if isinstance(self.trees, Forest) else len(self.trees)
+
+    @property
     def forest(self) -> Forest:
-        return self.assemble()
+        return self.trees if isinstance(self.trees, Forest) else forest_of(self.trees)
+
+
+def join_rounds(start: Forest, rounds: Sequence[Round]) -> Forest:
+    grown = [tree for done in rounds if isinstance(done.trees, list) for tree in done.trees]
+    return join_forests([start, forest_of(grown)] if grown else [start, *(done.forest for done in rounds)])
 
 
 def _finish(drafts: list[tuple[Forest, int]]) -> Round:
     trees, pruned = zip(*drafts, strict=True)
-    return Round(len(trees), lambda: join_forests(trees), sum(pruned))
+    return Round(join_forests(trees) if len(trees) > 1 else trees[0], sum(pruned))
 
 
 def _update(draft: Draft, updaters: Updaters, margins: Float32s, team: Team) -> tuple[Forest, int]:
     updaters.apply(draft, team)
     margins += draft.tree.values[draft.leaves]
     return draft.tree, draft.nodes_pruned
+
+
+@lru_cache(maxsize=1)
+def _tree_keys(seed: int, block: int, n_trees: int) -> UInt64s:
+    """(_KEYED_ROUNDS, 2, n_trees): for drawing each tree's rows and columns, in a block of rounds."""
+    streams = np.array([[derive_key(seed, stream)] for stream in (Stream.ROWS, Stream.COLUMNS)])
+    numbers = block * _KEYED_ROUNDS + np.arange(_KEYED_ROUNDS)
+    return np.asarray(mix(mix(streams, numbers[:, None, None]), np.arange(n_trees)))
 
 
 class Growing:
@@ -60,11 +76,12 @@ class Growing:
         self._idle: SimpleQueue[tuple[Sampler, Grower]] = SimpleQueue()
         for grower in crew.growers:
             self._idle.put((new_sampler(params, len(grower.leaves), crew.within), grower))
-        self._stream_keys = np.array([[derive_key(params.seed, stream)] for stream in (Stream.ROWS, Stream.COLUMNS)])
 
     def next_round(self, number: int, gradients: Float32s, margins: Float32s) -> Round:
         n_parallel = self._params.num_parallel_tree
-        row_keys, column_keys = mix(mix(self._stream_keys, np.array([number])), np.arange(len(margins) * n_parallel))
+        row_keys, column_keys = _tree_keys(self._params.seed, number // _KEYED_ROUNDS, len(margins) * n_parallel)[
+            number % _KEYED_ROUNDS
+        ]
         grown: dict[int, GrownTree] = {}
         updated: dict[int, tuple[Forest, int]] = {}
         plain = not self._updaters.change_trees
@@ -80,7 +97,7 @@ class Growing:
                         if self._followers:
                             self._followers.follow(grower.plot, output)
                     else:
-                        forest = forest_of([grower.grow(output, drawn, column_keys[tree], self._rate)], self._rate)
+                        forest = forest_of([grower.grow(output, drawn, column_keys[tree], self._rate)])
                         draft = Draft(forest, grower.leaves.view(np.int32), own, drawn, before)
                         updated[tree] = _update(draft, self._updaters, margins[output], self._within)
             finally:
@@ -88,7 +105,7 @@ class Growing:
 
         self._across.map(grow_output, range(len(margins)))
         if plain:
-            return Round(len(grown), lambda: forest_of([grown[tree] for tree in sorted(grown)], self._rate))
+            return Round([grown[tree] for tree in sorted(grown)])
         return _finish([updated[tree] for tree in sorted(updated)])
 
 

@@ -62,6 +62,7 @@ STATUS = record_type(
     hessian_unit="f8",
     least_hessian="i8",  # min_child_weight in units
     packed="?",
+    gradient_bits="i8",  # if gradients come rounded to so few, sign included; else 0
     n_nodes="i8",
     n_leaves="i8",
     n_waiting="i8",
@@ -97,6 +98,7 @@ class Rules(NamedTuple):
     colsample_bytree: float
     colsample_bylevel: float
     colsample_bynode: float
+    by_feature: Int32s  # (n_columns,) the columns, in the order of their features
     directions: Int8s  # (n_columns,) monotone constraints
     groups: Bools  # (n_groups, n_columns) interaction constraints
 

@@ -41,11 +41,10 @@ def plan_jobs(growth: Growth, histograms: Histograms, stripes: Records, rules: R
         else:
             nodes[larger].slot, histograms.owners[parent.slot] = parent.slot, larger
             _add_job(growth, histograms, smaller, larger, parent.slot)
-    live, counts = histograms.live[tree_slot], histograms.live_counts[tree_slot]
     for job in growth.jobs[: status.n_jobs]:
         for number in (job.built, job.derived):
             if histograms.allowed.size and number != NONE:
-                mark_allowed(nodes, number, rules, stripes, live, counts, histograms.allowed[nodes[number].slot])
+                mark_allowed(nodes, number, rules, histograms.allowed[nodes[number].slot])
     for counter in range(2 * (1 + status.n_jobs * len(stripes))):
         locks[counter] = 0
 
@@ -90,11 +89,7 @@ def build_piece(
 ) -> bool:
     """Add rows `first` to `last` of job `number` to its stripe `position`. Returns whether it was the last piece."""
     job, stripe, columns = growth.jobs[number], layout.stripes[position], layout.columns
-    slot, packed, lock = (
-        growth.nodes[job.built].slot,
-        growth.status[0].packed,
-        1 + number * len(layout.stripes) + position,
-    )
+    slot, status, lock = growth.nodes[job.built].slot, growth.status[0], 1 + number * len(layout.stripes) + position
     live = histograms.live[job.live_slot, stripe.first_column :][: histograms.live_counts[job.live_slot, position]]
     shared = histograms.cells[slot, 2 * stripe.first_cell :]
     cells = shared if job.n_pieces == 1 else scratch.piece_cells
@@ -104,7 +99,7 @@ def build_piece(
         count = min(last, stop - start) - max(first, 0)
         if count > 0 and len(live):
             order, words, places = shards.order[start + max(first, 0) :], scratch.packed_cells, scratch.places
-            add_rows(bins, stripe, columns, live, order, count, shards.quantised, packed, words, places, cells)
+            add_rows(bins, stripe, columns, live, order, count, shards.quantised, status, words, places, cells)
         first, last = first - (stop - start), last - (stop - start)
     if job.n_pieces == 1:
         return True

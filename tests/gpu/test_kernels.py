@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from engine.data.binning import bin_matrix
+from engine.data.columns import by_column
 from engine.data.matrix import Examples, Targets
 from engine.gpu.buffer import Buffer
 from engine.gpu.features import upload_chunks
@@ -25,7 +26,7 @@ KEY = np.uint64(2**64 - 5)
 
 def bin_both_ways(features, category_counts=None, max_bin=256):
     examples = Examples(features, Targets(np.zeros(len(features), np.float32)), category_counts)
-    matrix = bin_matrix(features, examples, max_bin, 0, SOLO)
+    matrix = bin_matrix(by_column(features), examples, max_bin, 0, SOLO)
     chunks = upload_chunks(lambda: iter([features]), features.nbytes // 3)
     return matrix, bin_resident(chunks, matrix.layout, len(features))
 

@@ -51,7 +51,7 @@ def test_both_copies_hold_each_value_s_bin(form, max_bin, rng):
     dense = rng.integers(0, rng.choice([1, 2, 3, 11, 40, 256, 3000], 90), (n_rows, 90)).astype(np.float32) - 9
     dense[rng.random(dense.shape) < rng.choice([0, 0.3, 0.95, 1], 90)] = np.nan
     with Team(2) as team:
-        layout, columns, rows = bin_matrix(form(dense), examples_of(dense), max_bin, 0, team)
+        layout, columns, rows = bin_matrix(by_column(form(dense)), examples_of(dense), max_bin, 0, team)
 
     usable = [feature for feature in range(90) if len(np.unique(dense[:, feature])) > 1]
     assert sorted(layout.columns["feature"]) == usable
