@@ -5,7 +5,20 @@ from typing import Annotated
 
 import typer
 
-SECTIONS = ["training", "sampling", "paging", "linear", "prediction", "serving", "ffm", "reading"]
+SECTIONS = [
+    "training",
+    "threads",
+    "defaults",
+    "sampling",
+    "paging",
+    "cluster",
+    "linear",
+    "ffm",
+    "prediction",
+    "interfaces",
+    "serving",
+    "reading",
+]
 
 
 def main(

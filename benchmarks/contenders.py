@@ -108,11 +108,12 @@ def _lightgbm(
     import lightgbm
 
     depth, counts, n_classes = params.get("max_depth", 6), problem.category_counts, params.get("num_class", 1)
+    # For classes and ranking, XGBoost's hessians are about twice LightGBM's. This makes the steps equal.
+    step_scale = n_classes / (n_classes - 1) / 2 if n_classes > 1 else 0.5 if "rank" in params["objective"] else 1
     settings = {
         "objective": _LIGHTGBM_OBJECTIVES[params["objective"]],
         "num_class": n_classes,
-        # Its softmax hessian is K / (K - 1) times p (1 - p), where XGBoost's is twice that. This makes the steps equal.
-        "learning_rate": params["eta"] * (n_classes / (n_classes - 1) / 2 if n_classes > 1 else 1),
+        "learning_rate": params["eta"] * step_scale,
         "max_depth": depth or -1,
         "num_leaves": params.get("max_leaves") or 2**depth,
         "lambda_l2": 1,

@@ -179,7 +179,7 @@ class TreeParams(CommonParams):
 
     @property
     def edits_trees(self) -> bool:
-        return "prune" in self.updater or "refresh" in self.updater
+        return "prune" in self.updater or "refresh" in self.updater or self.gradient_bits is not None
 
     @property
     def refreshes_leaves(self) -> bool:

@@ -24,7 +24,7 @@ def warm_training() -> None:
     values = np.arange(8, dtype=np.float32)
     sparse = SparseMatrix(np.arange(9), np.zeros(8, np.int32), values, 1)
     cases: list[tuple[Matrix, dict[str, object]]] = [
-        (values[:, None], {"max_bin": 2, "subsample": 0.5}),
+        (values[:, None], {"max_bin": 2, "subsample": 0.5, "gradient_bits": 4}),
         (sparse, {"subsample": 0.5, "sampling_method": "gradient_based"}),
         (sparse, {"updater": "grow_quantile_histmaker,refresh,prune", "monotone_constraints": [1]}),
     ]

@@ -7,41 +7,16 @@ import numpy as np
 from engine.cluster.grower import SharedGrower
 from engine.data.matrix import Examples, RowSource
 from engine.data.pages import write_pages
-from engine.sampling.samplers import make_sampler
 from engine.threads import SOLO, Team
 from engine.tree.grower import HISTOGRAM_BYTES, Plot, slot_bytes
 from engine.tree.learner import TreeLearner
-from engine.tree.model import TreeModel
 from engine.tree.placement import Batches, Crew, Placement
-from engine.tree.rounds import Growing, Reworking, Round
-from engine.tree.updaters import Updaters
+from engine.tree.rounds import Round
 
 _FEWEST_PAGE_ROWS, _MOST_PAGE_ROWS = 2**13, 2**18  # in memory
 _PAGE_ROW_BYTES = 18  # a thread's buffers, for each row of the page that it has mapped
 _LARGEST_BATCH = 256  # each batch is a meeting of all peers, so take whole levels
 _SLOTS_PER_BATCHED_NODE = 3
-
-
-class ShareLearner(TreeLearner):
-    @property
-    def last_round(self) -> Round:
-        return self._rounds[-1]
-
-    def _place_rows(self, base: TreeModel, updaters: Updaters) -> None:
-        params, examples, team = self._params, self._parts["train"], self._team
-        placement = _SharePlacement(params, self._objective, examples, self._parts.get("validation"))
-        self._from_disk, updates = placement.is_paged, params.process_type == "update"
-        batches = {name: placement.batches(part, updates or name != "train") for name, part in self._parts.items()}
-        for name, margins in self._margins.items():
-            self._add_trees(self._start.forest, batches[name], margins)
-        self._validation_batches = batches.get("validation")
-        sampler = partial(make_sampler, peers=examples.targets.peers)
-        self._source = (
-            Reworking(params, batches["train"], base, updaters, team)
-            if updates
-            else Growing(params, placement.crew(batches["train"], team), updaters, sampler)
-        )
-        self._gradients = np.empty((self._objective.n_outputs, examples.features.shape[0], 2), np.float32)
 
 
 class _SharePlacement(Placement):
@@ -76,3 +51,11 @@ class _SharePlacement(Placement):
         batch_size = max(1, min(_LARGEST_BATCH, room // slot // _SLOTS_PER_BATCHED_NODE))
         plot = Plot(layout, params, (peers.sum(n_rows), source.shape[1]), batch_size, room)
         return Crew([SharedGrower(plot, pages, team, members, in_memory, peers)], SOLO, team)
+
+
+class ShareLearner(TreeLearner):
+    placement_type = _SharePlacement
+
+    @property
+    def last_round(self) -> Round:
+        return self._rounds[-1]

@@ -32,7 +32,7 @@ Cost = Callable[[Real, Real, Real], Real]
 Predictor = Callable[[Float32s, Float32s, int, int], Float32s]
 """From all margins and labels, the predictions that a cost takes for the rows from `start` to `stop`."""
 
-_MARGINS_PER_THREAD = 400_000
+_MARGINS_PER_THREAD = 150_000
 _WORST_SURPRISE = float32(-np.log(TINY))
 
 

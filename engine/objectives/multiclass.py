@@ -15,7 +15,7 @@ from engine.sums import steady_sums
 from engine.threads import Team
 
 _TILE = 256
-_MARGINS_PER_THREAD = 400_000
+_MARGINS_PER_THREAD = 100_000
 
 
 @dataclass(frozen=True)

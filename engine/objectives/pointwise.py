@@ -14,7 +14,7 @@ from engine.objectives.quantiles import leaf_quantiles
 from engine.objectives.rows import FINITE, Domain, Rows, check_labels, readable, rows_of
 from engine.threads import SOLO, Team
 
-_ROWS_PER_THREAD = 600_000
+_ROWS_PER_THREAD = 150_000
 
 Estimate = Callable[[Rows, float], float]
 """A starting margin, from the rows and the loss's setting."""

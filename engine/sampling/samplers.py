@@ -9,6 +9,7 @@ from engine.hashing import uniform
 from engine.jit import as_int64, index, kernel
 from engine.params import TreeParams
 from engine.peers import ALONE, Peers
+from engine.sampling.rounding import Rounder
 from engine.sampling.rule import CERTAIN, Tally, find_threshold, keep_chance, row_factor, row_score, whole_chance
 from engine.threads import Team
 
@@ -20,6 +21,14 @@ _LARGEST = np.finfo(np.float32).max
 
 
 def make_sampler(params: TreeParams, n_rows: int, team: Team, peers: Peers = ALONE) -> Sampler:
+    draw = _make_drawer(params, n_rows, team, peers)
+    if not params.gradient_bits:
+        return draw
+    rounder = Rounder(params.gradient_bits, n_rows, team, peers)
+    return lambda gradients, key: rounder(draw(gradients, key), key)
+
+
+def _make_drawer(params: TreeParams, n_rows: int, team: Team, peers: Peers) -> Sampler:
     if params.subsample == 1:
         return lambda gradients, _key: gradients
     sampled = np.empty((n_rows, 2), np.float32)  # a copy, since parallel trees share their gradients

@@ -16,13 +16,12 @@ from engine.tree.gain import Penalties
 from engine.tree.grow_stepwise import StepwiseGrower
 from engine.tree.grower import Plot, allocate_scratch
 from engine.tree.histogram import LOOK_AHEAD
-from engine.tree.partition import deal_rows, route_batch, settle_rows
-from engine.tree.quantise import quantise_wide, tally_largest, try_packing
+from engine.tree.partition import deal_rows, follow_tree, route_batch, settle_rows
+from engine.tree.quantise import quantise_wide, tally_largest_kernel, try_packing
 from engine.tree.state import Growth, Histograms, Rules, Scratch, Shards
 from engine.tree.tasks import build_piece, search_stripe
 
-_tally_largest, _deal_rows = kernel(tally_largest), kernel(deal_rows)
-_route_batch, _settle_rows = kernel(route_batch), kernel(settle_rows)
+_deal_rows, _route_batch, _settle_rows = kernel(deal_rows), kernel(route_batch), kernel(settle_rows)
 
 
 class PagedGrower(StepwiseGrower):
@@ -44,7 +43,7 @@ class PagedGrower(StepwiseGrower):
 
     def measure(self, gradients: Float32s) -> Int64s:
         self._gradients = gradients
-        self._visit(lambda page, shards, _: _tally_largest(gradients[page.rows].ravel(), shards.tallies[0]))
+        self._visit(lambda page, shards, _: tally_largest_kernel(gradients[page.rows].ravel(), shards.tallies[0]))
         return self._tallies
 
     def count_coarse(self, tallies: Int64s) -> None:
@@ -102,16 +101,11 @@ class PagedGrower(StepwiseGrower):
     def follow(self, margins: Float32s) -> None:
         """Send all rows through a tree that another grower has just grown in the same plot."""
         growth, crop = self.plot.growth, self.plot.crop
-        numbers = crop.nodes["source"][: crop.sizes[0]]
-        splits = numbers[growth.nodes["accepted"][numbers] & growth.nodes["partitioned"][numbers]]
-
-        def send(page: Page, shards: Shards, scratch: Scratch) -> None:
-            n_rows, matrix = len(shards.spare), page.open()
-            shards.order[:n_rows], shards.runs[:, 0] = np.arange(n_rows), [[0, n_rows], [0, 0]]
-            _route_batch(splits, growth, matrix, shards, 0, scratch.sides)
-            _settle_rows(growth, crop, matrix, shards, 0, scratch.sides, margins[page.rows])
-
-        self._visit(send)
+        self._visit(
+            lambda page, shards, scratch: follow_tree(
+                growth, crop, page.open(), shards, 0, scratch.sides, margins[page.rows]
+            )
+        )
 
     def _round(self, page: Page, shards: Shards, packed: bool) -> None:
         _round_page(self._gradients[page.rows].ravel(), self._tallies, self.plot.growth.status, packed, shards)

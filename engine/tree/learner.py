@@ -25,6 +25,8 @@ from engine.tree.updaters import Updaters
 class TreeLearner:
     """Keeps the margins of the training and validation rows up to date as trees are added."""
 
+    placement_type = Placement
+
     def __init__(
         self,
         params: TreeParams,
@@ -62,7 +64,7 @@ class TreeLearner:
 
     def _place_rows(self, base: TreeModel, updaters: Updaters) -> None:
         params, objective, examples, team = self._params, self._objective, self._parts["train"], self._team
-        placement = Placement(params, objective, examples, self._parts.get("validation"))
+        placement = self.placement_type(params, objective, examples, self._parts.get("validation"))
         self._from_disk, updates = placement.is_paged, params.process_type == "update"
         batches = {name: placement.batches(part, updates or name != "train") for name, part in self._parts.items()}
         for name, margins in self._margins.items():
@@ -72,7 +74,8 @@ class TreeLearner:
             self._source = Reworking(params, batches["train"], base, updaters, team)
         else:
             crew, followers = placement.crew(batches["train"], team), None
-            if "validation" in batches and not (updaters.change_trees or placement.is_paged):
+            validation = self._parts.get("validation")
+            if validation and validation.features.shape[0] and not (updaters.change_trees or placement.is_paged):
                 followers = placement.followers(crew, batches.pop("validation"), self._margins["validation"], team)
             sampler = partial(make_sampler, peers=examples.targets.peers)
             self._source = Growing(params, crew, updaters, sampler, followers)

@@ -1,6 +1,5 @@
 """Keeping a shard's rows grouped by node."""
 
-
 from engine.arrays import Float32s, Int32s, Int64s, Records, UInt8s, UInt16s, UInt32s
 from engine.data.binning import BinnedMatrix
 from engine.data.layout import NARROW, WIDE

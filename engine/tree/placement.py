@@ -187,7 +187,7 @@ def _row_bytes(params: TreeParams, objective: Objective, trains: bool) -> int:
     )
     size = 4 * objective.n_outputs + (40 if sorts else 4)
     if trains:
-        size += 8 * objective.n_outputs + 12 * (params.subsample < 1)
+        size += 8 * objective.n_outputs + 12 * (params.subsample < 1) + 8 * bool(params.gradient_bits)
         size += (28 + 4 * objective.n_outputs) * bool(objective.leaf_quantiles or params.edits_trees)
     return size
 

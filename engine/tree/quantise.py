@@ -8,11 +8,14 @@ import math
 
 import numpy as np
 
-from engine.arrays import Float32s, Int64s, Record
-from engine.jit import as_int64, index, inline, subroutine
+from engine.arrays import Float32s, Float64s, Int64s, Record
+from engine.jit import as_int64, index, inline, kernel, subroutine
+from engine.peers import Peers
+from engine.threads import Team
 from engine.tree.gain import Penalties
 
 PACKED_BITS = 19
+ROWS_PER_THREAD = 100_000
 
 GRADIENT, HESSIAN = 0, 1
 LARGEST, COARSE, USED, TOTAL = 0, 2, 4, 6  # columns of the tallies; all but USED are plus GRADIENT or HESSIAN
@@ -32,6 +35,20 @@ def tally_largest(gradients: Float32s, tally: Int64s) -> None:
         largest_gradient = max(largest_gradient, np.int32(bits[index(2 * row)] & _MAGNITUDE))
         largest_hessian = max(largest_hessian, np.int32(bits[index(2 * row + 1)] & _MAGNITUDE))
     tally[LARGEST + GRADIENT], tally[LARGEST + HESSIAN] = largest_gradient, largest_hessian
+
+
+tally_largest_kernel = kernel(tally_largest)
+
+
+def find_ceilings(gradients: Float32s, team: Team, peers: Peers) -> Float64s:
+    """The least powers of two that no gradient and no hessian of any peer exceeds. NaN if one is not finite."""
+
+    def tally(start: int, stop: int) -> Int64s:
+        tally_largest_kernel(gradients[start:stop].ravel(), own := np.zeros(2, np.int64))
+        return own
+
+    tallies = peers.combine(np.max(team.map_rows(tally, len(gradients), ROWS_PER_THREAD), axis=0), np.maximum)[None]
+    return np.array([_unit(tallies, part, 0) if all_finite(tallies) else np.nan for part in (GRADIENT, HESSIAN)])
 
 
 @subroutine
@@ -64,7 +81,7 @@ def totals(tallies: Int64s) -> tuple[int, int]:
 def _unit(tallies: Int64s, part: int, bits: int) -> float:
     """The power of two that brings every value within 2**bits."""
     exponent = ((_largest(tallies, part) - 1) >> _MANTISSA_BITS) + 1 - _EXPONENT_BIAS
-    return math.ldexp(1.0, max(exponent, _LEAST_EXPONENT) - bits)
+    return math.ldexp(1.0, int(max(exponent, _LEAST_EXPONENT) - bits))
 
 
 @subroutine

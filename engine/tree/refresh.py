@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from engine.arrays import Float32s, Float64s, Int8s, Int32s
-from engine.jit import kernel
+from engine.arrays import Float32s, Float64s, Int8s, Int32s, Int64s
+from engine.jit import as_int64, index, kernel
 from engine.peers import Peers
-from engine.sums import steady_sums
+from engine.threads import Team
 from engine.tree.forest import LEAF, Forest
 from engine.tree.gain import Penalties, node_score, node_weight
+from engine.tree.quantise import ROWS_PER_THREAD, find_ceilings, unit_bits
 
 
 def refresh(
@@ -17,11 +18,14 @@ def refresh(
     penalties: Penalties,
     directions: Int8s,
     renew_leaves: bool,
+    team: Team,
     peers: Peers,
 ) -> Forest:
     """The refresh updater. `leaves` is each row's node, and `gradients` is (n_rows, 2)."""
     left, n_nodes = tree.left.copy(), len(tree.left)
-    totals, covers = (_sum_upwards(left, steady_sums(part, peers, None, leaves, n_nodes)) for part in gradients.T)
+    totals, covers = (
+        _sum_upwards(left, part.copy()) for part in _sum_leaves(gradients, leaves, n_nodes, team, peers).T
+    )
     weights, scores = np.empty(n_nodes), np.empty(n_nodes)
     _weigh(totals, covers, penalties, weights)
     _keep_order(tree, covers, directions, weights)
@@ -42,6 +46,18 @@ def with_leaf_steps(tree: Forest, steps: Float32s, directions: Int8s) -> Forest:
     return _with_leaves_from_weights(tree._replace(weights=weights.astype(np.float32)))
 
 
+def _sum_leaves(gradients: Float32s, leaves: Int32s, n_nodes: int, team: Team, peers: Peers) -> Float64s:
+    """(n_nodes, 2), summed as integers so that threads and peers have no say in the rounding."""
+    units = find_ceilings(gradients, team, peers) / 2 ** unit_bits(False, peers.sum(len(leaves)))
+
+    def sum_run(start: int, stop: int) -> Int64s:
+        sums = np.zeros((n_nodes, 2), np.int64)
+        _add_rows(gradients[start:stop], leaves[start:stop], 1 / units[0], 1 / units[1], sums)
+        return sums
+
+    return np.asarray(peers.sum(np.sum(team.map_rows(sum_run, len(leaves), ROWS_PER_THREAD), axis=0)) * units)
+
+
 def _with_leaves_from_weights(tree: Forest) -> Forest:
     return tree._replace(values=np.where(tree.left == LEAF, tree.weights * tree.rates[0], 0))
 
@@ -55,6 +71,13 @@ def _keep_order(tree: Forest, covers: Float64s, directions: Int8s, weights: Floa
     if directions.any():
         bounds = np.tile([-np.inf, np.inf], (len(weights), 1))
         _clip_downwards(tree.left.copy(), directions[tree.features], covers, bounds, weights)
+
+
+@kernel
+def _add_rows(gradients: Float32s, leaves: Int32s, gradient_scale: float, hessian_scale: float, sums: Int64s) -> None:
+    for row in range(len(leaves)):
+        sums[index(leaves[row]), 0] += as_int64(np.rint(gradients[row, 0] * gradient_scale))
+        sums[index(leaves[row]), 1] += as_int64(np.rint(gradients[row, 1] * hessian_scale))
 
 
 @kernel

@@ -48,12 +48,6 @@ def _finish(drafts: list[tuple[Forest, int]]) -> Round:
     return Round(join_forests(trees) if len(trees) > 1 else trees[0], sum(pruned))
 
 
-def _update(draft: Draft, updaters: Updaters, margins: Float32s, team: Team) -> tuple[Forest, int]:
-    updaters.apply(draft, team)
-    margins += draft.tree.values[draft.leaves]
-    return draft.tree, draft.nodes_pruned
-
-
 @lru_cache(maxsize=1)
 def _tree_keys(seed: int, block: int, n_trees: int) -> UInt64s:
     """(_KEYED_ROUNDS, 2, n_trees): for drawing each tree's rows and columns, in a block of rounds."""
@@ -99,7 +93,7 @@ class Growing:
                     else:
                         forest = forest_of([grower.grow(output, drawn, column_keys[tree], self._rate)])
                         draft = Draft(forest, grower.leaves.view(np.int32), own, drawn, before)
-                        updated[tree] = _update(draft, self._updaters, margins[output], self._within)
+                        updated[tree] = self._updaters.apply(draft, margins[output], self._within)
             finally:
                 self._idle.put((sampler, grower))
 
@@ -131,7 +125,6 @@ class Reworking:
             predictor = Predictor(tree, self._base.n_features)
             leaves = np.concatenate([predictor.leaves(batch, self._team)[:, 0] for batch in self._batches()])
             own = gradients[output]
-            updated.append(
-                _update(Draft(tree, leaves, own, own, before[output]), self._updaters, margins[output], self._team)
-            )
+            draft = Draft(tree, leaves, own, own, before[output])
+            updated.append(self._updaters.apply(draft, margins[output], self._team))
         return _finish(updated)

@@ -6,6 +6,7 @@ import numpy as np
 
 from engine.arrays import Float32s, Int8s, Int32s
 from engine.data.matrix import Targets
+from engine.jit import index, kernel
 from engine.objectives.base import Objective
 from engine.objectives.quantiles import leaf_quantiles
 from engine.params import GROWER, TreeParams
@@ -13,6 +14,7 @@ from engine.threads import Team
 from engine.tree.forest import Forest
 from engine.tree.gain import penalties_of
 from engine.tree.prune import prune
+from engine.tree.quantise import ROWS_PER_THREAD
 from engine.tree.refresh import refresh, with_leaf_steps
 
 
@@ -39,7 +41,8 @@ class Updaters:
     def change_trees(self) -> bool:
         return bool(self.objective.leaf_quantiles or self.params.edits_trees)
 
-    def apply(self, draft: Draft, team: Team) -> None:
+    def apply(self, draft: Draft, margins: Float32s, team: Team) -> tuple[Forest, int]:
+        """Finish the tree and add it to `margins`. Returns it, and how many nodes were pruned."""
         params = self.params
         for name in params.updater:  # "sync" has nothing to do: peers work from the same sums
             if name == "prune":
@@ -48,19 +51,23 @@ class Updaters:
                 draft.leaves = successors[draft.leaves]
                 draft.nodes_pruned += before - len(draft.tree.left)
             elif name == "refresh":
-                draft.drawn = draft.gradients
-                draft.tree = refresh(
-                    draft.tree,
-                    draft.leaves,
-                    draft.gradients,
-                    penalties_of(params),
-                    self.directions,
-                    params.refresh_leaf,
-                    self.targets.peers,
-                )
+                self._refresh(draft, params.refresh_leaf, team)
+            elif name == GROWER and params.gradient_bits:
+                self._refresh(draft, True, team)
         has_new_leaves = GROWER in params.updater or params.refreshes_leaves
         if self.objective.leaf_quantiles and (has_new_leaves or draft.nodes_pruned):
             self._set_quantile_leaves(draft, team)
+        values, leaves = draft.tree.values, draft.leaves
+        team.map_rows(
+            lambda start, stop: _add_values(values, leaves[start:stop], margins[start:stop]),
+            len(leaves),
+            ROWS_PER_THREAD,
+        )
+        return draft.tree, draft.nodes_pruned
+
+    def _refresh(self, draft: Draft, renew_leaves: bool, team: Team) -> None:
+        rules, draft.drawn = (penalties_of(self.params), self.directions, renew_leaves), draft.gradients
+        draft.tree = refresh(draft.tree, draft.leaves, draft.gradients, *rules, team, self.targets.peers)
 
     def _set_quantile_leaves(self, draft: Draft, team: Team) -> None:
         leaves, weights = draft.leaves, self.targets.weights
@@ -73,3 +80,9 @@ class Updaters:
         residuals = self.targets.labels - draft.margins
         steps = leaf_quantiles(residuals, weights, leaves, len(draft.tree.left), quantile, team, self.targets.peers)
         draft.tree = with_leaf_steps(draft.tree, steps, self.directions)
+
+
+@kernel
+def _add_values(values: Float32s, leaves: Int32s, margins: Float32s) -> None:
+    for row in range(len(leaves)):
+        margins[row] += values[index(leaves[row])]

@@ -1,10 +1,15 @@
 """Grown trees against plain numpy, and the laws that growth keeps."""
 
+import os
+import pickle
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from engine.data.columns import by_column, without_missing
 from engine.data.matrix import Examples, Targets
 from engine.errors import DivergedError, ParameterError
 from engine.formats.native import dump_model, load_model
@@ -29,6 +34,7 @@ VARIED = [
     {"subsample": 0.3, "sampling_method": "gradient_based", "num_parallel_tree": 2},
     {"objective": "multi:softprob", "num_class": 3},
     {"objective": "reg:absoluteerror", "updater": "grow_quantile_histmaker,prune", "gamma": 5},
+    {"gradient_bits": 4, "subsample": 0.8},
     {"objective": "rank:ndcg", "lambdarank_pair_method": "mean"},
 ]
 
@@ -139,6 +145,46 @@ def test_columns_that_share_bytes_match_xgboost(rng):
     examples = Examples(features, Targets(labels.astype(np.float32)))
     expected = xgboost_margins(fit_xgboost(examples, 5), examples)
     np.testing.assert_allclose(fit(examples, 5, threads=2).margins(features), expected, atol=1e-4 * np.ptp(expected))
+
+
+def test_a_mostly_missing_table_is_stored_sparsely_and_grows_the_same_trees(rng, monkeypatch):
+    dense = rng.integers(0, [3, 300, *range(2, 1000, 25)], (9000, 42)).astype(np.float32)
+    dense[rng.random(dense.shape) > [0.05, 0.1, 0.9, *[0.06] * 38, 0]] = np.nan
+    targets, counts = Targets(np.nansum(dense[:, :9] % 3, axis=1)), np.array([3, 300, *[0] * 40], np.int32)
+    settings = {"colsample_bytree": 0.8, "colsample_bynode": 0.6}
+    assert without_missing(by_column(dense)).is_sparse
+    thinned = fit(Examples(dense, targets, counts), 5, **settings)
+    monkeypatch.setattr(placement, "without_missing", lambda columns: columns)
+    assert_same_trees(thinned, fit(Examples(dense, targets, counts), 5, **settings))
+
+
+@pytest.mark.parametrize("bits", [None, 2, 6])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_crowded_cells_do_not_overflow(sign, bits, rng):
+    """Nearly every row has the largest gradient and hessian, and the same bin."""
+    features = np.where(rng.random((60_000, 3)) < 0.98, 0, rng.integers(1, [2, 9, 200], (60_000, 3))).astype(np.float32)
+    labels = np.where(features[:, 2] > 0, -sign, sign).astype(np.float32)
+    tree = fit(Examples(features, Targets(labels)), 1, base_score=0, gradient_bits=bits).forest
+    sizes = np.bincount(features[:, 2] > 0)
+    assert (tree.features[0], tree.thresholds[0]) == (2, 1)
+    assert tree.covers.tolist() == [60_000, *sizes]
+    np.testing.assert_allclose(tree.weights[1:], [sign, -sign] * sizes / (sizes + 1), rtol=1e-6)
+
+
+def test_processors_without_avx512_grow_the_same_trees():
+    script = "import pickle, sys; from tests.engine.tree.test_growth import *; pickle.dump(grow_each_kind(), sys.stdout.buffer)"
+    plain = subprocess.run(
+        [sys.executable, "-c", script],
+        env=os.environ | {"NUMBA_CPU_NAME": "generic"},
+        stdout=subprocess.PIPE,
+        check=True,
+    )
+    for ours, theirs in zip(grow_each_kind(), pickle.loads(plain.stdout), strict=True):
+        np.testing.assert_equal(ours, theirs)
+
+
+def grow_each_kind():
+    return [tuple(fit(make_examples(kind, 9000), 3, max_depth=9).forest) for kind in KINDS]
 
 
 def test_storage_does_not_change_the_trees(rng):
