@@ -10,7 +10,7 @@ run: .venv/installed
 	$(BIN)/boostyard serve $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q $(ARGS)
+	$(BIN)/pytest -q -n 2 --dist loadfile $(ARGS)
 
 # With PostgreSQL and S3-compatible storage, whose tests `make test` skips.
 test-stores: .venv/installed-dev .tools/installed

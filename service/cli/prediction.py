@@ -109,8 +109,9 @@ def _by_job(client: Client, question: _Question, cleanup: ExitStack) -> "httpx.R
         job = see_through(client, submit(client, request))
     warn(job["warnings"])
     require_success(job)
-    result = client.stream("GET", route("jobs", job["id"], "result"), headers={"accept": question.media_type})
-    return cleanup.enter_context(result)
+    result = route("jobs", job["id"], "result")
+    cleanup.callback(client.call, "DELETE", result)
+    return cleanup.enter_context(client.stream("GET", result, headers={"accept": question.media_type}))
 
 
 def _read_as_trained(client: Client, question: _Question, model: Document, cleanup: ExitStack) -> Document:

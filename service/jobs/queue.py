@@ -17,10 +17,11 @@ from sqlalchemy.exc import IntegrityError, OperationalError
 from service.database import new_id, shared_clock
 from service.datasets.store import DatasetStore
 from service.errors import ConflictError, NotFoundError, QueueFullError
+from service.files import FileStore
 from service.idempotency import Receipt
 from service.jobs.attempt import Attempt
 from service.jobs.schemas import UNFINISHED, Job, JobRequest, Progress, Report, Status
-from service.loose_files import give_up_files, keep_file, note_file
+from service.loose_files import give_up_files, keep_file, note_file, sweep
 from service.models.schemas import ModelSummary
 from service.models.store import ModelStore
 from service.paging import Page, PageQuery, fetch_page
@@ -95,7 +96,16 @@ class JobQueue:
             raise NotFoundError(f"{job_id} is not a `predict` job, so it has no file. See its `model`.")
         if row.status != "succeeded":
             raise ConflictError(f"{job_id} has the status {row.status!r}. Only a job that succeeded has a result.")
+        if row.result_file is None:
+            raise NotFoundError(f"The result of {job_id} has been deleted. Submit the job again.")
         return str(row.result_file)
+
+    def delete_result(self, job_id: str, files: FileStore) -> None:
+        key = self.result_file(job_id)
+        with self._database.begin() as connection:
+            connection.execute(update(jobs).where(jobs.c.id == job_id).values(result_file=None))
+            note_file(connection, key)
+        sweep(self._database, files)
 
     def cancel(self, job_id: str) -> Job:
         unfinished = update(jobs).where(jobs.c.id == job_id, jobs.c.status.in_(UNFINISHED))

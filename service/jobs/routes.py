@@ -111,3 +111,9 @@ def get_result(
     return StreamingResponse(
         stream_result(services.files, services.jobs.result_file(id), media_type), 200, None, media_type
     )
+
+
+@router.delete("/{id}/result", status_code=204, responses=problems(404, 409))
+def delete_result(id: str, services: ServicesDep) -> None:
+    """Free the space that a `predict` job's answers take. The job stays on record."""
+    services.jobs.delete_result(id, services.files)

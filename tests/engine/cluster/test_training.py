@@ -36,6 +36,7 @@ CASES = {
     "squared log": ("dense", {"objective": "reg:squaredlogerror"}),
     "ranking": ("dense", {"objective": "rank:ndcg", "eval_metric": ["ndcg@5", "ndcg-"]}),
     "drawn pairs": ("sparse", {"objective": "rank:pairwise", "lambdarank_pair_method": "mean"}),
+    "low bits": ("missing", {"gradient_bits": 3, "subsample": 0.8}),
     "pruning": ("dense", {"updater": f"{GROW},refresh,prune,sync", "gamma": 20, "subsample": 0.7}),
 }
 

@@ -172,7 +172,7 @@ def test_crowded_cells_do_not_overflow(sign, bits, rng):
 
 
 def test_processors_without_avx512_grow_the_same_trees():
-    script = "import pickle, sys; from tests.engine.tree.test_growth import *; pickle.dump(grow_each_kind(), sys.stdout.buffer)"
+    script = "from tests.engine.tree.test_growth import *; pickle.dump(grow_each_kind(), sys.stdout.buffer)"
     plain = subprocess.run(
         [sys.executable, "-c", script],
         env=os.environ | {"NUMBA_CPU_NAME": "generic"},

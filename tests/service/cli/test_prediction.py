@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from service.cli import prediction
-from tests.service.harness import stored_files
+from tests.service.harness import refusal, stored_files
 
 READERS = {
     ".csv": pd.read_csv,
@@ -46,11 +46,13 @@ def test_the_suffix_names_the_format(api, cli, classifier, dataset, frame, tmp_p
 
 def test_a_file_past_the_reply_limit_goes_through_a_job(api, cli, regressor, frame, table, tmp_path):
     pd.concat([frame] * 100).to_csv(large := tmp_path / "large.csv", index=False)
-    before = stored_files(api.data_dir)["datasets"]
+    before = stored_files(api.data_dir)
     answers = printed(cli("predict", regressor, large, "--kind", "contributions"))
     few = printed(cli("predict", regressor, table, "--kind", "contributions"))
     pd.testing.assert_frame_equal(answers, pd.concat([few] * 100, ignore_index=True))
-    assert stored_files(api.data_dir)["datasets"] == before
+    assert not {"datasets", "results"} & (stored_files(api.data_dir) - before).keys()
+    [job] = cli.json("jobs", "--limit", 1)
+    assert "has been deleted" in refusal(api.get(f"/v1/jobs/{job['id']}/result"), 404)
     assert "A job needs" in cli.fails("predict", regressor, large, "--kind", "contributions", "--json")
 
 
