@@ -33,7 +33,7 @@ def loaders(model: TreeModel, category_counts: list[int], is_sparse: bool, team:
     """ONNX has no sparse input, and its converter copies a subtree for each category, so it gets neither."""
     categories = [list(range(count)) or None for count in category_counts]
     names = [f"f{column}" for column in range(model.n_features)]
-    exported, native = export_xgboost(model, names, categories), dump_model(model, {})  # type: ignore[arg-type]
+    exported, native = export_xgboost(model, names, categories), dump_model(model, {})
     text = _as_lightgbm(model, is_sparse)
     found = {
         "boostyard": lambda: _boostyard(native, team),
@@ -95,7 +95,8 @@ def _as_lightgbm(model: TreeModel, is_sparse: bool) -> str:
     return (
         f"tree\nversion=v4\nnum_class={n_outputs}\nnum_tree_per_iteration={n_outputs}\nlabel_index=0\n"
         f"max_feature_idx={columns[-1]}\nobjective={objective}\nfeature_names={' '.join(f'f{at}' for at in columns)}\n"
-        f"feature_infos={' '.join('none' for _ in columns)}\ntree_sizes={' '.join(str(len(tree)) for tree in trees)}\n\n"
+        f"feature_infos={' '.join('none' for _ in columns)}\n"
+        f"tree_sizes={' '.join(str(len(tree)) for tree in trees)}\n\n"
         f"{''.join(trees)}end of trees\n"
     )
 

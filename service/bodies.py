@@ -4,7 +4,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from sys import getsizeof
+from typing import Any, TypeVar
 
 import anyio
 from fastapi import Request, Response
@@ -17,14 +18,17 @@ from service.errors import InvalidInputError, TooLargeError
 from service.files import FileStore
 from service.tables.options import FIRST_BYTES, Limits, ReadOptions
 
+Options = TypeVar("Options", bound=ReadOptions)
+
 CURL_DEFAULT_TYPE = "application/x-www-form-urlencoded"
+FORM_TYPE = "multipart/form-data"
 
 _MAX_JSON_BYTES = 16 << 20
-_WRITE_BYTES = 1 << 20
+_WRITE_BYTES = 2 << 20
 
 FILE_BODY = {
     "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
-    "multipart/form-data": {
+    FORM_TYPE: {
         "schema": {
             "type": "object",
             "properties": {"file": {"type": "string", "format": "binary"}},
@@ -41,7 +45,7 @@ class Upload:
     content_type: str | None
     filename: str | None = None
 
-    def options(self, given: ReadOptions) -> ReadOptions:
+    def options(self, given: Options) -> Options:
         """The given options, with the format and encoding that the request implies."""
         with self.path.open("rb") as file:
             return given.resolved(self.content_type, self.filename, file.read(FIRST_BYTES))
@@ -53,7 +57,7 @@ async def receive_file(request: Request, files: FileStore, limits: Limits) -> As
     content_type = request.headers.get("content-type", "")
     chunks = _chunks(request, limits.max_upload_bytes, "Send a smaller file, or raise BOOSTYARD_MAX_UPLOAD_BYTES.")
     with files.scratch_file() as path:
-        if content_type.lower().startswith("multipart/form-data"):
+        if content_type.lower().startswith(FORM_TYPE):
             upload = await _save_part(MultiPartParser(request.headers, chunks, max_files=1, max_fields=0), path)
         else:
             await _save(chunks, path)
@@ -77,13 +81,13 @@ async def _chunks(request: Request, limit: int, remedy: str) -> AsyncGenerator[b
 
 async def _save(chunks: AsyncIterator[bytes], path: Path) -> None:
     async with await anyio.open_file(path, "wb") as file:
-        pending = bytearray()
+        pending, size = [], 0
         async for chunk in chunks:
-            pending += chunk
-            if len(pending) >= _WRITE_BYTES:
-                await file.write(pending)
-                pending.clear()
-        await file.write(pending)
+            pending.append(chunk)
+            if (size := size + getsizeof(chunk)) >= _WRITE_BYTES:
+                await file.writelines(pending)
+                pending, size = [], 0
+        await file.writelines(pending)
 
 
 async def _save_part(parser: MultiPartParser, path: Path) -> Upload:

@@ -21,7 +21,7 @@ from service.inference.protocol_schemas import (
     ServerMetadata,
     TensorMetadata,
 )
-from service.inference.replies import JSON
+from service.inference.replies import JSON, as_response
 from service.inference.tensors import datatype_of
 from service.models.bundle import Bundle
 from service.routing import NEEDS_KEY, ServicesDep
@@ -122,8 +122,7 @@ async def infer(ref: Ref, request: Request, services: ServicesDep) -> Response:
             raise LimitError.past("The size of the body", "max_document_bytes", limit, "Send fewer rows")
         asked = InferRequest(upload.path.read_bytes(), dict(request.scope["headers"]), request.scope["query_string"])
         with Team(settings.threads) as team:
-            body, headers = asked.reply(version.model, bundle, settings.max_reply_values, team)
-        return Response(body, headers={name.decode(): value.decode() for name, value in headers})
+            return as_response(asked.reply(version.model, bundle, settings.max_reply_values, team))
 
     async with receive_file(request, services.files, settings) as upload:
         return await services.offload(read_and_score)

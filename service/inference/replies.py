@@ -3,17 +3,22 @@
 import json
 import re
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
+
+from starlette.responses import Response
 
 from engine.data.matrix import Matrix
 from engine.threads import SOLO, Team
 from service.inference.answers import Answers, answer, values_per_row
-from service.inference.schemas import Output
+from service.inference.schemas import Output, PredictOptions
 from service.models.bundle import Bundle
 from service.monitoring.monitor import note_prediction
+from service.settings import Settings
 from service.tables.encode import Encoded
 from service.tables.errors import LimitError
 from service.tables.replies import MEDIA_TYPES, write_table
+from service.tables.scoring import read_for_schema
 
 JSON = "application/json"
 
@@ -21,6 +26,10 @@ Reply = tuple[bytes, list[tuple[bytes, bytes]]]
 """A body and its headers."""
 
 _WARNINGS_IN_HEADER = 5
+
+
+def as_response(reply: Reply) -> Response:
+    return Response(reply[0], headers={name.decode(): value.decode() for name, value in reply[1]})
 
 
 def score(reference: str, bundle: Bundle, inputs: Matrix, output: Output, max_values: int, team: Team) -> Answers:
@@ -53,6 +62,11 @@ class Wanted(NamedTuple):
                 headers.append((b"boostyard-warnings", json.dumps(warnings[:_WARNINGS_IN_HEADER]).encode()))
         headers.append((b"content-length", b"%d" % len(body)))
         return body, headers
+
+    def reply_to_file(self, file: bytes | Path, options: PredictOptions, settings: Settings) -> Reply:
+        encoded = read_for_schema(file, self.bundle.layout.inputs, options, settings, options.absent == "missing")
+        with Team(settings.threads) as team:
+            return self.reply(encoded, team)
 
 
 @lru_cache(maxsize=64)

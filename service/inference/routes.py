@@ -1,18 +1,16 @@
-"""/v1/models/{ref}/predict. Small JSON requests are answered before they get here: see shortcut.py."""
+"""/v1/models/{ref}/predict. Small requests are answered before they get here: see shortcut.py."""
 
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 
-from engine.threads import Team
 from service import examples
 from service.bodies import FILE_BODY, receive_file
-from service.inference.replies import JSON, Wanted, negotiate
+from service.inference.replies import JSON, Wanted, as_response, negotiate
 from service.inference.schemas import Prediction, PredictOptions, Rows
 from service.models.routes import Ref
 from service.routing import ServicesDep, make_router, problems
 from service.tables.replies import MEDIA_TYPES
-from service.tables.scoring import read_for_schema
 
 router = make_router("/v1/models", "Prediction")
 
@@ -37,15 +35,6 @@ async def predict(
     version, bundle = await services.catalog.get(ref)
     media_type = negotiate(request.headers.get("accept", ""))
     wanted = Wanted(version.model, bundle, options.output, media_type, settings.max_reply_values)
-
-    def read_and_score() -> Response:
-        absent_is_missing = options.absent == "missing"
-        encoded = read_for_schema(
-            upload.path, bundle.layout.inputs, upload.options(options), settings, absent_is_missing
-        )
-        with Team(settings.threads) as team:
-            body, headers = wanted.reply(encoded, team)
-        return Response(body, headers={name.decode(): value.decode() for name, value in headers})
-
     async with receive_file(request, services.files, settings) as upload:
-        return await services.offload(read_and_score)
+        reply = await services.offload(lambda: wanted.reply_to_file(upload.path, upload.options(options), settings))
+    return as_response(reply)

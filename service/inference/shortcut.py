@@ -1,76 +1,101 @@
-"""Small predictions, answered ahead of FastAPI, whose routing alone costs more than the model does.
+"""Predictions with small bodies, answered from memory and ahead of FastAPI, whose routing costs more than a model does.
 
-Anything else, and under /v1 any body that is not plainly {"rows": [...]}, goes on to the ordinary route.
+Anything else, such as a form or options for reading, goes on to the ordinary route.
 """
 
-from collections.abc import Callable
-from functools import lru_cache
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Awaitable, Callable
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 import orjson
 from pydantic import ValidationError
 from starlette.routing import compile_path
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from service.bodies import CURL_DEFAULT_TYPE
+from engine.threads import Team
+from service.bodies import CURL_DEFAULT_TYPE, FORM_TYPE
+from service.errors import InvalidInputError
 from service.inference.protocol import InferRequest
 from service.inference.replies import JSON, Reply, Wanted, negotiate
-from service.inference.schemas import Output, Scoring
+from service.inference.schemas import Output, PredictOptions, Scoring
 from service.models.bundle import Bundle
 from service.routing import refuse
 from service.services import Services
+from service.tables.options import FIRST_BYTES
 from service.tables.rows import encode_rows
 
 _JSON_TYPES = {None, JSON.encode(), f"{JSON}; charset=utf-8".encode(), CURL_DEFAULT_TYPE.encode()}
-_MAX_BODY_BYTES = 64 << 10
+_FORM_TYPE = FORM_TYPE.encode()
+_MAX_BODY_BYTES = 1 << 20
+_MAX_INLINE_BYTES = 64 << 10  # of JSON that the event loop reads itself
 _MAX_INLINE_STEPS = 50_000  # rows times the model's `row_cost`: about a millisecond
 
 
-class _Question(Protocol):
-    @property
-    def n_rows(self) -> int: ...
-
-    @property
-    def output(self) -> Output: ...
-
-    def reply(self, reference: str, bundle: Bundle, max_values: int) -> Reply: ...
+class _Request(NamedTuple):
+    reference: str
+    headers: dict[bytes, bytes]
+    query: bytes
+    body: bytes
+    services: Services
 
 
-class _RowsRequest(NamedTuple):
-    rows: list[Any]
-    n_rows: int
-    output: Output
-    absent_is_missing: bool
-    media_type: str
+async def _predict(request: _Request) -> Reply:
+    reference, headers, query, body, services = request
+    options, content_type, settings = _options(query), headers.get(b"content-type"), services.settings
+    assert options
+    version, bundle = await services.catalog.get(reference)
+    media_type = negotiate(headers.get(b"accept", b"").decode("latin-1"))
+    wanted = Wanted(version.model, bundle, options.output, media_type, settings.max_reply_values)
+    rows = _plain_rows(body) if len(body) <= _MAX_INLINE_BYTES and content_type in _JSON_TYPES else None
+    if rows is None:
+        resolved = options.resolved(content_type.decode("latin-1") if content_type else None, None, body[:FIRST_BYTES])
+        return await services.offload(partial(wanted.reply_to_file, body, resolved, settings))
 
-    def reply(self, reference: str, bundle: Bundle, max_values: int) -> Reply:
-        wanted = Wanted(reference, bundle, self.output, self.media_type, max_values)
-        return wanted.reply(encode_rows(bundle.layout.inputs, self.rows, self.absent_is_missing))
+    def reply() -> Reply:
+        return wanted.reply(encode_rows(bundle.layout.inputs, rows, options.absent == "missing"))
+
+    return reply() if _is_quick(len(rows), options.output, bundle, services) else await services.offload(reply)
 
 
-def _read_rows(body: bytes, headers: dict[bytes, bytes], query: bytes) -> _RowsRequest | None:
-    if not (scoring := _scoring(query)) or headers.get(b"content-type") not in _JSON_TYPES:
-        return None
+def _plain_rows(body: bytes) -> list[Any] | None:
     try:
         document = orjson.loads(body)
     except orjson.JSONDecodeError:
         return None
-    if type(document) is not dict or len(document) != 1 or type(rows := document.get("rows")) is not list:
-        return None
-    media_type = negotiate(headers.get(b"accept", b"").decode("latin-1"))
-    return _RowsRequest(rows, len(rows), scoring.output, scoring.absent == "missing", media_type)
+    return (
+        rows if type(document) is dict and len(document) == 1 and type(rows := document.get("rows")) is list else None
+    )
+
+
+async def _infer(request: _Request) -> Reply:
+    reference, headers, query, body, services = request
+    asked = InferRequest(body, headers, query) if len(body) <= _MAX_INLINE_BYTES else None
+    version, bundle = await services.catalog.get(reference)
+    max_values = services.settings.max_reply_values
+    if asked and _is_quick(asked.n_rows, asked.output, bundle, services):
+        return asked.reply(version.model, bundle, max_values)
+
+    def reply() -> Reply:
+        with Team(services.settings.threads) as team:
+            return (asked or InferRequest(body, headers, query)).reply(version.model, bundle, max_values, team)
+
+    return await services.offload(reply)
+
+
+def _is_quick(n_rows: int, output: Output, bundle: Bundle, services: Services) -> bool:
+    return n_rows * bundle.model.row_cost <= _MAX_INLINE_STEPS and output != "contributions" and services.is_warm
 
 
 class _Route:
-    def __init__(self, path: str, read: Callable[[bytes, dict[bytes, bytes], bytes], _Question | None]) -> None:
-        self.path, self.read, self.pattern = path, read, compile_path(path)[0]
+    def __init__(self, path: str, answer: Callable[[_Request], Awaitable[Reply]]) -> None:
+        self.path, self.answer, self.pattern = path, answer, compile_path(path)[0]
 
 
 _ROUTES = (
-    _Route("/v1/models/{ref}/predict", _read_rows),
-    _Route("/v2/models/{name}/infer", InferRequest),
-    _Route("/v2/models/{name}/versions/{version}/infer", InferRequest),
+    _Route("/v1/models/{ref}/predict", _predict),
+    _Route("/v2/models/{name}/infer", _infer),
+    _Route("/v2/models/{name}/versions/{version}/infer", _infer),
 )
 
 
@@ -81,26 +106,35 @@ class PredictShortcut:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") != "POST" or not (found := _find(scope["path"])):
             return await self._app(scope, receive, send)
-        headers = dict(scope["headers"])
-        if not 0 < int(headers.get(b"content-length", 0)) <= _MAX_BODY_BYTES:
+        headers, query, services = dict(scope["headers"]), scope["query_string"], scope["state"]["services"]
+        size, settings = int(headers.get(b"content-length", 0)), services.settings
+        is_small = 0 < size <= min(_MAX_BODY_BYTES, settings.max_upload_bytes, settings.max_document_bytes)
+        if not (is_small and _options(query)) or headers.get(b"content-type", b"").lower().startswith(_FORM_TYPE):
             return await self._app(scope, receive, send)
         route, reference = found
         scope["route"] = route  # as FastAPI would, for metrics
 
         message = await receive()
-        while message.get("more_body"):
-            body = message["body"]
-            message = await receive()
-            message["body"] = body + message.get("body", b"")
+        body = message.get("body", b"")
+        if message.get("more_body"):
+            body = await _with_the_rest(body, receive)
         try:
-            question = route.read(message.get("body", b""), headers, scope["query_string"])
-            reply = question and await _reply(question, reference, scope["state"]["services"])
+            if len(body) < size:
+                raise InvalidInputError("The connection closed before the body was complete.")
+            content, reply_headers = await route.answer(_Request(reference, headers, query, body, services))
         except Exception as failure:
             return await refuse(failure, scope, receive, send)
-        if not reply:
-            return await self._app(scope, _replay(message, receive), send)
-        await send({"type": "http.response.start", "status": 200, "headers": reply[1]})
-        return await send({"type": "http.response.body", "body": reply[0]})
+        await send({"type": "http.response.start", "status": 200, "headers": reply_headers})
+        return await send({"type": "http.response.body", "body": content})
+
+
+async def _with_the_rest(start: bytes, receive: Receive) -> bytes:
+    body, goes_on = bytearray(start), True
+    while goes_on:
+        message = await receive()
+        body += message.get("body", b"")
+        goes_on = message.get("more_body", False)
+    return bytes(body)
 
 
 @lru_cache(maxsize=256)
@@ -112,27 +146,11 @@ def _find(path: str) -> tuple[_Route, str] | None:
     return None
 
 
-async def _reply(question: _Question, reference: str, services: Services) -> Reply:
-    version, bundle = await services.catalog.get(reference)
-    steps, max_values = question.n_rows * bundle.model.row_cost, services.settings.max_reply_values
-    if steps <= _MAX_INLINE_STEPS and question.output != "contributions" and services.is_warm:
-        return question.reply(version.model, bundle, max_values)
-    return await services.offload(lambda: question.reply(version.model, bundle, max_values))
-
-
 @lru_cache(maxsize=64)
-def _scoring(query: bytes) -> Scoring | None:
+def _options(query: bytes) -> PredictOptions | None:
+    """None if the query says anything but how to score."""
     try:
-        return Scoring.model_validate(dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True)))
+        scoring = Scoring.model_validate(dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True)))
     except ValidationError:
         return None
-
-
-def _replay(message: Message, receive: Receive) -> Receive:
-    """`receive`, as if `message` had not been taken from it."""
-    unread = [message]
-
-    async def receive_again() -> Message:
-        return unread.pop() if unread else await receive()
-
-    return receive_again
+    return PredictOptions(output=scoring.output, absent=scoring.absent)

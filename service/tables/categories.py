@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from math import nan
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -67,6 +68,11 @@ class Dictionary:
         if code is None:
             code = self.codes.get(category_name(text))
         return self.find_by_meaning(text) if code is None else code
+
+    @cached_property
+    def as_written(self) -> dict[str | None, float]:
+        """The engine's value for each text that needs no tidying."""
+        return {None: nan, **self.codes, "": nan}  # type: ignore[dict-item]
 
     def find_by_meaning(self, text: str) -> int | None:
         return self._by_meaning.get(self._meaning(text)) if self._by_meaning else None

@@ -16,6 +16,8 @@ Choice = Callable[[list[str]], Sequence[int]]
 """Given all column names, the positions of those to read."""
 
 _CELLS_PER_GROUP = 1 << 21
+_SMALL_FILE_BYTES, _ROWS_WORTH_THREADS = 32 << 20, 1 << 12
+_TEXT_TYPES = pa.string(), pa.large_string(), pa.binary()
 
 
 def read_batches(source: Source, choose: Choice) -> Iterator[pa.RecordBatch]:
@@ -24,7 +26,7 @@ def read_batches(source: Source, choose: Choice) -> Iterator[pa.RecordBatch]:
     with source.unpacked() as content:
         try:
             for batch in (_parquet if source.format == "parquet" else _arrow)(source, content, choose):
-                decoded += sum(map(_decoded_bytes, batch.columns))
+                decoded += _decoded_bytes(batch)
                 source.check_unpacked(decoded)
                 yield batch
         except (pa.ArrowException, OSError, EOFError, UnicodeDecodeError, struct.error) as error:
@@ -48,12 +50,14 @@ def _parquet(source: Source, content: bytes | Path, choose: Choice) -> Iterator[
         # As dictionaries, so that a long value that is repeated can be measured before it is copied.
         leaves = (metadata.schema.column(leaf) for leaf in range(metadata.num_columns))
         text = [number for number, leaf in enumerate(leaves) if leaf.physical_type == "BYTE_ARRAY"]
+        buffer_size = 0 if file.size() < _SMALL_FILE_BYTES else 1 << 16  # 0 reads a column's chunk at once
         reader = pyarrow.parquet.ParquetFile(
-            file, metadata=metadata, read_dictionary=text, pre_buffer=False, buffer_size=1 << 16
+            file, metadata=metadata, read_dictionary=text, pre_buffer=False, buffer_size=buffer_size
         )
         names = schema.names
         by_name = [names[column] for column in chosen] if len(set(names)) == len(names) else None
-        for batch in reader.iter_batches(_group_rows(len(chosen)), columns=by_name):
+        step, is_long = _group_rows(len(chosen)), metadata.num_rows > _ROWS_WORTH_THREADS
+        for batch in reader.iter_batches(step, columns=by_name, use_threads=is_long):
             batch.validate(full=True)
             yield batch.select(chosen if by_name is None else by_name)
 
@@ -87,7 +91,10 @@ def _regroup(batches: Iterable[pa.RecordBatch], n_rows: int) -> Iterator[pa.Reco
         yield small[0] if len(small) == 1 else pa.concat_batches(small)
 
 
-def _decoded_bytes(column: pa.Array) -> int:
-    if pa.types.is_dictionary(column.type) and column.type.value_type in (pa.string(), pa.large_string(), pa.binary()):
-        return 4 * len(column) + int(pc.sum(pc.binary_length(column.dictionary).take(column.indices)).as_py() or 0)
-    return int(max(column.nbytes, len(column)))
+def _decoded_bytes(batch: pa.RecordBatch) -> int:
+    size = max(batch.nbytes, batch.num_rows * batch.num_columns)
+    for column in batch.columns:
+        if type(column) is pa.DictionaryArray and column.type.value_type in _TEXT_TYPES:
+            lengths = pc.binary_length(column.dictionary).take(column.indices)
+            size += (pc.sum(lengths).as_py() or 0) - column.dictionary.nbytes
+    return int(size)

@@ -27,7 +27,7 @@ _DELIMITERS = ",;\t|"
 _QUOTE, _SPACE, _TAB, _FEED, _RETURN = b'" \t\n\r'
 _LINE_END = re.compile(rb"\r\n?|\n")
 _HEAD_BYTES = 1 << 16
-_COLUMNS_PER_BLOCK = 800  # wider files get larger blocks, since each column of a block has a fixed cost
+_COLUMNS_PER_BLOCK = 400  # wider files get larger blocks, since each column of a block has a fixed cost
 _STRIDE = 64
 
 csv.field_size_limit(2**31 - 1)  # the limit on a line's length does this job
@@ -145,33 +145,34 @@ def _last_record_end(text: UInt8s, delimiter: int) -> tuple[int, int]:
 
     An opening quote that follows spaces is moved before them, so that a quoted cell is known by its first byte.
     """
-    record_end = cell_start = at = 0
-    only_spaces = True
-    while at < len(text):
-        byte = text[index(at)]
-        at += 1
-        if _ends_cell(byte, delimiter):
-            cell_start, only_spaces = at, True
-            if byte == _FEED or (byte == _RETURN and at < len(text)):
-                record_end = at
-        elif byte == _QUOTE and only_spaces:
-            text[index(at - 1)] = _SPACE
-            text[index(cell_start)] = _QUOTE
-            only_spaces = swallows = False
-            while at < len(text):
-                byte = text[index(at)]
-                at += 1
-                swallows |= _ends_cell(byte, delimiter)
-                if byte == _QUOTE:
-                    if at == len(text) or text[index(at)] != _QUOTE:
-                        break
-                    at += 1
-            while at < len(text) and text[index(at)] == _SPACE:
-                at += 1
-            if swallows and at < len(text) and not _ends_cell(text[index(at)], delimiter):
-                return record_end, cell_start
-        elif byte != _SPACE:
-            only_spaces = False
+    size, record_end, opened, passed = len(text), 0, -1, 0
+    for base in range(0, size, _STRIDE):
+        marks = _stops(text, base, _QUOTE)
+        while marks:
+            at = base + lowest_bit(marks)
+            marks &= marks - 1
+            if not passed <= at < size:
+                continue
+            if text[index(at)] != _QUOTE:
+                if opened < 0 and (text[index(at)] == _FEED or at + 1 < size):
+                    record_end = at + 1
+            elif opened < 0:
+                start = at
+                while start and text[index(start - 1)] == _SPACE:
+                    start -= 1
+                if not start or _ends_cell(text[index(start - 1)], delimiter):
+                    text[index(at)], text[index(start)], opened = _SPACE, _QUOTE, start
+            elif at + 1 < size and text[index(at + 1)] == _QUOTE:
+                passed = at + 2
+            else:
+                after = at + 1
+                while after < size and text[index(after)] == _SPACE:
+                    after += 1
+                if after < size and not _ends_cell(text[index(after)], delimiter):
+                    for inside in range(opened, at):
+                        if _ends_cell(text[index(inside)], delimiter):
+                            return record_end, opened
+                opened = -1
     return record_end, -1
 
 

@@ -69,11 +69,19 @@ def read_rows(source: Source) -> Iterator[tuple[list[Any], Place]]:
             ]
             yield [_load(text, line) for line, text in lines], partial(_line, [line for line, _ in lines])
         return
+    yield from rows_in(read_document(source), source.limits)
+
+
+def read_document(source: Source) -> bytearray:
     text = bytearray()
     for chunk in source.text():
         text += chunk
         source.check_document(len(text))
-    _check_depth(text, source.limits)
+    return text
+
+
+def rows_in(text: bytearray, limits: Limits) -> Iterator[tuple[list[Any], Place]]:
+    _check_depth(text, limits)
     rows, start = iter(_rows_of(load_lazily(text, partial(_load, line=1)))), 0
     for first in rows:
         width = len(first) if isinstance(first, dict | list) else 0

@@ -1,8 +1,10 @@
 """Columns become an engine matrix, each read by the type that the schema stored."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +18,12 @@ from service.tables.errors import CellError, ColumnError, LimitError, Place, cel
 from service.tables.numerals import COMMA, DOUBTFUL_COMMA, DOUBTFUL_POINT, POINT, WORD
 from service.tables.options import ReadOptions
 from service.tables.schema import Feature, FeatureSchema, index_in
+from service.tables.source import in_order
 from service.tables.spans import Spans
 from service.tables.stored import FEATURES, FIELDS, TIMESTAMP, VALUES, is_sparse
 from service.tables.typed import as_text, column_type, standardize
+
+Result = TypeVar("Result")
 
 Encoded = tuple[Matrix, list[str]]
 """A matrix, and warnings for the reply."""
@@ -26,6 +31,7 @@ Encoded = tuple[Matrix, list[str]]
 _MAX_ABSENT_CELLS = 1 << 28  # so that a small request for absent features cannot ask for a huge matrix
 _DOUBTFUL = DOUBTFUL_POINT | DOUBTFUL_COMMA
 _MOST_UNSEEN = 10_000
+_FLOATS = pa.FloatArray, pa.DoubleArray
 _NO_OPTIONS = ReadOptions()
 
 
@@ -50,6 +56,24 @@ class Encoder:
         self._marks_seen = {".": 0, ",": 0}  # the flags of their cells
         self._doubtful: dict[str, str] = {}  # their first cell like 1,234
         self._unfamiliar: set[str] = set()  # whether one came in a dialect that training did not settle
+        self._sees_all = True
+
+    def in_parallel(self, tasks: Iterable[Callable[["Encoder"], Result]]) -> Iterator[Result]:
+        """Each task gets a thread and an encoder of its own, and what those gather is added up here in order."""
+
+        def run(task: Callable[[Encoder], Result]) -> tuple[Result, Encoder]:
+            part = Encoder(self.schema, self.absent_is_missing, self.options)
+            part.delimiter, part._sees_all = self.delimiter, False
+            return task(part), part
+
+        for result, part in in_order(partial(run, task) for task in tasks):
+            for name, counts in part._unseen.items():
+                self._note_unseen(name, counts.items())
+            self._unknown_entries += part._unknown_entries
+            self._marks_seen = {mark: seen | part._marks_seen[mark] for mark, seen in self._marks_seen.items()}
+            self._doubtful, self._unfamiliar = part._doubtful | self._doubtful, part._unfamiliar | self._unfamiliar
+            self._refuse_doubt([])
+            yield result
 
     def warnings(self) -> list[str]:
         rule = "they match no split's categories" if self.schema.imported else "they count as missing"
@@ -82,9 +106,10 @@ class Encoder:
             matrix = np.full((n_rows, n_features), np.nan, np.float32, "F")
         positions = sorted(columns)
         numerals: list[tuple[Feature, Cells]] = []
-        for rank, position in enumerate(positions):
+        outs = dict(zip(positions, matrix.T, strict=True)) if stays_sparse else matrix.T
+        for position in self._copy_floats(columns, outs, matrix):
             column, start = columns[position], 0
-            feature, out = self.schema.feature(position), matrix[:, rank if stays_sparse else position]
+            feature, out = self.schema.feature(position), outs[position]
             if feature.categories is not None:
                 out[:] = self._codes(feature, column, place)
                 continue
@@ -96,6 +121,21 @@ class Encoder:
             return matrix
         rows, ranks = np.nonzero(~np.isnan(matrix))
         return self.entries(n_rows, rows, np.array(positions, np.int64)[ranks], matrix[rows, ranks])
+
+    def _copy_floats(self, columns: Mapping[int, Any], outs: Any, matrix: Float32s) -> list[int]:
+        """Floats for numeric features need only be finite, which is checked for all at once. Returns the others."""
+        others = []
+        with np.errstate(over="ignore"):
+            for position, column in columns.items():
+                if type(column) in _FLOATS and not self._missing and self.schema.feature(position).type == "numeric":
+                    outs[position][:] = column.to_numpy(zero_copy_only=False)
+                else:
+                    others.append(position)
+        if len(others) == len(columns):
+            return sorted(others)
+        for position in others:
+            outs[position][:] = 0
+        return sorted(columns if np.isinf(matrix).any() else others)
 
     def check_absent(self, n_rows: int, n_given: int) -> None:
         if n_rows * (self.schema.n_features - n_given) > _MAX_ABSENT_CELLS:
@@ -162,7 +202,7 @@ class Encoder:
                 self._doubtful[mark] = cells.describe_first(_DOUBTFUL)
             if cells.seen & _DOUBTFUL and (feature.decimal is None or self.delimiter != self.schema.delimiter):
                 self._unfamiliar.add(mark)
-        for mark, cell in self._doubtful.items():
+        for mark, cell in self._doubtful.items() if self._sees_all else ():
             own, other, others_delimiter = (POINT, COMMA, ";") if mark == "." else (COMMA, POINT, ",")
             seen = self._marks_seen[mark]
             if seen & other or (mark in self._unfamiliar and self.delimiter == others_delimiter and not seen & own):
@@ -171,18 +211,24 @@ class Encoder:
     def _codes(self, feature: Feature, column: pa.Array | pa.ChunkedArray, place: Place) -> Float32s:
         """Each distinct value is looked up once."""
         values, indices = _distinct(feature.name, column, place)
+        if values.type == pa.string() and not self._missing:
+            with suppress(KeyError):
+                exact = map(feature.dictionary.as_written.__getitem__, values.to_pylist())
+                return np.fromiter(exact, np.float32, len(values)).take(indices)
         distinct = as_text(standardize(feature.name, values, place, self._missing)).to_pylist()
         codes = np.array([text and feature.dictionary.find(text) for text in distinct], np.float32)
         unknown = [entry for entry in np.flatnonzero(np.isnan(codes)) if distinct[entry] is not None]
         unseen = [entry for entry in unknown if distinct[entry].lower() not in MISSING_WORDS]
         if unseen:
             counts = np.bincount(indices)
-            listed = self._unseen[feature.name]
-            for entry in unseen:  # past a point the rows are only counted, or a column of ids would fill the memory
-                name = distinct[entry] if len(listed) < _MOST_UNSEEN else next(iter(listed))
-                listed[name] += int(counts[entry])
+            self._note_unseen(feature.name, ((distinct[entry], int(counts[entry])) for entry in unseen))
             codes[unseen] = -1 if self.schema.imported else np.nan
         return codes.take(indices)
+
+    def _note_unseen(self, feature: str, counts: Iterable[tuple[str, int]]) -> None:
+        listed = self._unseen[feature]
+        for name, count in counts:  # past a point the rows are only counted, or a column of ids would fill the memory
+            listed[name if len(listed) < _MOST_UNSEEN else next(iter(listed))] += count
 
     def _sparse_table(self, table: pa.Table | pa.RecordBatch) -> Matrix:
         schema = self.schema
@@ -223,6 +269,9 @@ def _distinct(name: str, column: Any, place: Place) -> tuple[pa.Array, Int32s]:
     """A column's distinct values, null among them, and which of them each row has."""
     if isinstance(column, Spans):
         return column.distinct()[:2]
+    if type(column) is pa.DictionaryArray and column.type.value_type == pa.string():  # as Parquet's text is read
+        entries, indices = _distinct(name, column.indices, place)
+        return column.dictionary.take(entries), indices
     if column.type not in (pa.string(), pa.int64(), pa.bool_(), TIMESTAMP):
         column = standardize(name, _whole(column), place)
     encoded = _whole(pc.dictionary_encode(column, null_encoding="encode"))

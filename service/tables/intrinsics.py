@@ -56,6 +56,11 @@ def lowest_bit(_: Any, mask: Any) -> Typed:
 
 
 @instruction
+def count_bits(_: Any, mask: Any) -> Typed:
+    return types.int64(types.int64), lambda _context, builder, _types, only: builder.ctpop(only[0])
+
+
+@instruction
 def multiply_add(_: Any, first: Any, second: Any, addend: Any) -> Typed:
     """first * second + addend, rounded once."""
     return types.float64(*[types.float64] * 3), lambda _context, builder, _types, terms: builder.fma(*terms)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -49,7 +50,7 @@ class Layout(NamedTuple):
 def find_layout(rows: Sequence[Sequence[str]], source: Source, is_feature: Callable[[str], bool] | None) -> Layout:
     """`rows` start at the top of the file. `is_feature` is given when a model, which knows its names, is to read it."""
     options = source.options
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    filled = [sum(map(bool, map(str.strip, row))) for row in rows]
     candidates = [number for number in range(options.skip_rows or 0, len(rows)) if filled[number]]
     if not candidates:
         raise UnreadableFileError("The file has no rows. Send a row of column names, then at least one of values.")
@@ -60,7 +61,8 @@ def find_layout(rows: Sequence[Sequence[str]], source: Source, is_feature: Calla
         usual = sorted(filled[number] for number in candidates)[len(candidates) // 2]
         top = next((number for number in candidates if not _is_title(rows, number, width, usual)), top)
         if is_feature and options.header is not False:
-            top = max([top, *candidates[:20]], key=lambda number: sum(map(is_feature, rows[number])))
+            n_named = cache(lambda number: sum(map(is_feature, rows[number])))
+            top = max([top, *(number for number in candidates[:20] if filled[number] > n_named(top))], key=n_named)
     source.check_width(len(rows[top]))
     names = [unicodedata.normalize("NFC", cell.strip()) for cell in rows[top]]
     if len(names) == 1 and (sparse := _SPARSE_LINE.fullmatch(names[0][:2000])):

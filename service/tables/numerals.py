@@ -87,12 +87,19 @@ def _scan(text: UInt8s, starts: Int32s, ends: Int32s, flags: UInt16s, values: Fl
             found, value = WORD, np.nan
         else:
             found, value = _parse_plain(text, start, end)
-            if found == WORD:
+            if found == WORD and not _is_dashed_like_a_date(text, start, end):
                 found, value = _parse_with_symbols(text, start, end)
         flags[cell], values[cell] = found, value
         seen |= found
         n_numbers += found & NUMBER
     return seen, n_numbers
+
+
+@inline
+def _is_dashed_like_a_date(text: UInt8s, start: int, end: int) -> bool:
+    """As 2024-01-31 is, and no number."""
+    has_digits = _is_digit(text, start + 8, end) and _is_digit(text, start, end)
+    return has_digits and bool(text[index(start + 4)] == text[index(start + 7)] == _DASH)
 
 
 @inline

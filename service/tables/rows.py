@@ -28,7 +28,7 @@ def encode_rows(schema: FeatureSchema, rows: Sequence[Any], absent_is_missing: b
     if (matrix := encode_plain_rows(schema, rows)) is not None:
         return matrix, []
     encoder = Encoder(schema, absent_is_missing)
-    return encode_any_rows(encoder, rows, by_row), encoder.warnings()
+    return _encode_by_column(encoder, rows, by_row), encoder.warnings()
 
 
 def encode_plain_rows(schema: FeatureSchema, rows: Sequence[Any]) -> Float32s | None:
@@ -85,7 +85,7 @@ def _lookup(feature: Feature) -> Any:
     if feature.type == "boolean":
         return _BOOLEANS.__getitem__
     if feature.type == "categorical":
-        codes: dict[Any, float] = {None: nan, **feature.dictionary.codes}
+        codes: dict[Any, float] = dict(feature.dictionary.as_written)
         for name, code in feature.dictionary.codes.items():
             if name.isascii() and name.isdigit() and len(name) < 16 and name == str(int(name)):
                 codes[int(name)] = code
@@ -103,6 +103,16 @@ def _lookup(feature: Feature) -> Any:
 
 
 def encode_any_rows(encoder: Encoder, rows: Sequence[Any], place: Place) -> Matrix:
+    schema, options = encoder.schema, encoder.options
+    if (
+        not (schema.sparse or options.missing or options.date_order)
+        and (plain := encode_plain_rows(schema, rows)) is not None
+    ):
+        return plain
+    return _encode_by_column(encoder, rows, place)
+
+
+def _encode_by_column(encoder: Encoder, rows: Sequence[Any], place: Place) -> Matrix:
     schema = encoder.schema
     matches: dict[tuple[str, ...], dict[int, int]] = {}
     given: list[tuple[dict[int, int] | None, Sequence[Any]]] = []

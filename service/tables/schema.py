@@ -137,6 +137,9 @@ class FeatureSchema(BaseModel):
 
     def match(self, columns: Sequence[str], absent_is_missing: bool, subject: str = "The table") -> dict[int, int]:
         """For each feature's position, which of `columns` holds it. Case and outer spaces are forgiven."""
+        plain = {self._listed[name]: column for column, name in enumerate(columns) if name in self._listed}
+        if len(plain) == self.n_features and len(set(columns)) == len(columns):
+            return plain
         found: dict[int, list[int]] = defaultdict(list)
         others: list[int] = []
         for column, name in enumerate(columns):

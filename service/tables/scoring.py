@@ -1,7 +1,8 @@
 """A file sent for prediction, read by the types that the model stored."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from engine.arrays import Float32s
 from engine.data.matrix import Matrix
 from service.tables.columnar import read_batches
 from service.tables.delimited import DelimitedTable
-from service.tables.documents import read_rows
+from service.tables.documents import read_document, read_rows, rows_in
 from service.tables.encode import Encoded, Encoder, encode_table, stack
 from service.tables.errors import ColumnError, rows_from
 from service.tables.ingest import ingest
@@ -20,11 +21,17 @@ from service.tables.long_json import PIECE_BYTES
 from service.tables.options import Limits, ReadOptions
 from service.tables.rows import encode_any_rows
 from service.tables.schema import FeatureSchema, fit_schema
-from service.tables.source import Source, in_order
+from service.tables.source import Source
 from service.tables.sparse import read_sparse
 from service.tables.stored import open_table
 from service.tables.totals import may_have_totals, refuse_named_totals, refuse_summed_totals
+from service.tables.uniform_json import UniformBlock, split_uniform
 from service.tables.workbook import WorkbookTable
+
+_UNIFORM_BYTES_PER_FEATURE = 1000  # below this, a column's fixed cost is more than that of parsing its values
+
+_Encoded = tuple[Matrix, int, TextBlock | None]
+"""A block's matrix, its count of blank rows, and the block itself if it may end in totals."""
 
 
 def read_for_schema(
@@ -37,10 +44,12 @@ def read_for_schema(
     match file.format:
         case "csv" | "xlsx":
             return _from_text(file, encoder)
-        case "json" | "jsonl":
+        case "json":
+            parts = _from_json(file, encoder)
+        case "jsonl":
             parts = (encode_any_rows(encoder, rows, place) for rows, place in read_rows(file) if rows)
         case "parquet" | "arrow":
-            parts = _from_columnar(file, encoder)
+            parts = encoder.in_parallel(_columnar_tasks(file, encoder))
         case _:
             named = bool(schema.features) and ":" in schema.features[0].name
             parts = map(encoder.table, read_sparse(file, named))
@@ -59,17 +68,21 @@ def _from_text(file: Source, encoder: Encoder) -> Encoded:
     def is_category(column: int, word: str) -> bool:
         return any(schema.feature(at).dictionary.find(word) is not None for at in matched if matched[at] == column)
 
-    parts, n_blank, n_filled, last = [], 0, 0, None
-    for block, is_last in _marking_last(in_order(table.parts())):
-        filled = without_rows(block, blank_rows(block.columns))
-        n_blank, n_filled = n_blank + block.n_rows - filled.n_rows, n_filled + filled.n_rows
-        if is_last and filled.n_rows and n_filled > 2 and may_have_totals(file):
-            refuse_named_totals(names, last := filled, is_category)
+    def encode(task: Callable[[], TextBlock], is_first: bool, is_last: bool, part: Encoder) -> _Encoded:
+        filled = without_rows(block := task(), blank_rows(block.columns))
+        may_sum = is_last and filled.n_rows > 2 * is_first and may_have_totals(file)
+        if may_sum:
+            refuse_named_totals(names, filled, is_category)
         kept = block if keeps_blank_rows else filled
-        parts.append(encoder.columns({at: kept.columns[matched[at]] for at in matched}, kept.n_rows, kept.place))
+        matrix = part.columns({at: kept.columns[matched[at]] for at in matched}, kept.n_rows, kept.place)
+        return matrix, block.n_rows - filled.n_rows, filled if may_sum else None
+
+    tasks = enumerate(pairwise(chain(table.parts(), [None])))
+    encoded = list(encoder.in_parallel(partial(encode, task, not at, not later) for at, (task, later) in tasks if task))
+    parts, n_blank = [part for part, _, _ in encoded], sum(count for _, count, _ in encoded)
     matrix, warnings = stack(schema, parts), encoder.warnings()
     if isinstance(matrix, np.ndarray) and len(matrix):
-        if last:
+        if last := encoded[-1][2]:
             _refuse_sums(schema, matrix, last)
         if n_void := _count_all_missing(matrix):
             warnings.append(f"Rows in which every feature is missing were scored like the others: {n_void:,}.")
@@ -91,21 +104,39 @@ def _column_names(written: list[str], schema: FeatureSchema, options: ReadOption
     return [name or f"column_{column + 1}" for column, name in enumerate(written)]
 
 
-def _marking_last(blocks: Iterator[TextBlock]) -> Iterator[tuple[TextBlock, bool]]:
-    return ((block, following is None) for block, following in pairwise(chain(blocks, [None])) if block)
-
-
 def _refuse_sums(schema: FeatureSchema, matrix: Float32s, last: TextBlock) -> None:
     numbers = next((row for row in matrix[::-1] if not np.isnan(row).all()), matrix[-1])
     numbers = np.where(np.array(schema.types) == "numeric", numbers, np.nan)
-    refuse_summed_totals(last, len(matrix), numbers, matrix.sum(0, np.float64, where=~np.isnan(matrix)))
+    sums = matrix.sum(0, np.float64)
+    for column in np.flatnonzero(np.isnan(sums) & ~np.isnan(numbers)):
+        sums[column] = np.nansum(matrix[:, column], dtype=np.float64)
+    refuse_summed_totals(last, len(matrix), numbers, sums)
 
 
 def _count_all_missing(matrix: Float32s) -> int:
     return int(np.isnan(matrix[np.isnan(matrix[:, 0])]).all(axis=1).sum())
 
 
-def _from_columnar(file: Source, encoder: Encoder) -> Iterator[Matrix]:
+def _from_json(file: Source, encoder: Encoder) -> Iterator[Matrix]:
+    schema, text = encoder.schema, read_document(file)
+    is_long = len(text) > _UNIFORM_BYTES_PER_FEATURE * schema.n_features and not schema.sparse
+    first, blocks = (is_long and split_uniform(text, file.limits.max_columns)) or (None, [])
+    if isinstance(first, dict):
+        matched = schema.match(list(first), encoder.absent_is_missing, "Row 1")
+    elif isinstance(first, list) and len(first) == schema.n_features:
+        matched = {at: at for at in range(len(first))}
+    else:
+        return (encode_any_rows(encoder, rows, place) for rows, place in rows_in(text, file.limits) if rows)
+
+    def encode(block: UniformBlock, part: Encoder) -> Matrix:
+        features = {at: schema.feature(at) for at in matched}
+        columns = {at: block.column(matched[at], each.name, each.type == "numeric") for at, each in features.items()}
+        return part.columns(columns, block.starts.shape[1], block.place)
+
+    return encoder.in_parallel(partial(encode, block) for block in blocks)
+
+
+def _columnar_tasks(file: Source, encoder: Encoder) -> Iterator[Callable[[Encoder], Matrix]]:
     matched: dict[int, int] = {}
 
     def choose(names: list[str]) -> Sequence[int]:
@@ -114,7 +145,8 @@ def _from_columnar(file: Source, encoder: Encoder) -> Iterator[Matrix]:
 
     n_rows = 0
     for batch in read_batches(file, choose):
-        yield encoder.columns(dict(zip(matched, batch.columns, strict=True)), batch.num_rows, rows_from(n_rows))
+        columns = dict(zip(matched, batch.columns, strict=True))
+        yield partial(Encoder.columns, columns=columns, n_rows=batch.num_rows, place=rows_from(n_rows))
         n_rows += batch.num_rows
 
 
@@ -130,4 +162,5 @@ def warm_readers() -> None:
         encode_table(schema, table)
     read_for_schema(text, schema, ReadOptions(), limits)
     read_for_schema(b"1 0:1\n", FeatureSchema(n_indexed=1), ReadOptions(format="libsvm"), limits)
-    read_for_schema(b'[["1", "z", null]' + b" " * PIECE_BYTES + b"]", schema, ReadOptions(format="json"), limits)
+    for rows in b'[["1", "z", null]', b'[[1, "z", null], [2, "z", null]':
+        read_for_schema(rows + b" " * PIECE_BYTES + b"]", schema, ReadOptions(format="json"), limits)

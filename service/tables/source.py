@@ -17,9 +17,11 @@ import pyarrow as pa
 
 from engine.arrays import UInt8s
 from engine.jit import kernel
+from engine.simd import load
 from service.tables.errors import LimitError, UnreadableFileError
+from service.tables.intrinsics import bytes_between, count_bits
 from service.tables.options import FIRST_BYTES, MIB, Limits, ReadOptions, choose_format
-from service.tables.spans import read_only_bytes
+from service.tables.spans import WINDOW, read_only_bytes
 from service.tables.summary import Understood
 
 Result = TypeVar("Result")
@@ -162,8 +164,11 @@ def count_lines(text: bytearray) -> int:
 @kernel
 def _count_lines(text: UInt8s) -> int:
     """Leaves out the last byte."""
-    count = 0
-    for at in range(len(text) - 1):
+    count, in_windows = 0, max(0, len(text) - 1) // WINDOW * WINDOW
+    for at in range(0, in_windows, WINDOW):
+        window, fed_next = load(text, at, WINDOW), bytes_between(load(text, at + 1, WINDOW), _FEED, _FEED)
+        count += count_bits(bytes_between(window, _FEED, _FEED) | bytes_between(window, _RETURN, _RETURN) & ~fed_next)
+    for at in range(in_windows, len(text) - 1):
         count += (text[at] == _FEED) | (text[at] == _RETURN) & (text[at + 1] != _FEED)
     return count
 

@@ -11,7 +11,7 @@ from service.tables.intrinsics import bytes_between, eight_bytes
 WINDOW = 32
 """How many bytes the kernels look at in one step."""
 
-_SLOTS = 1 << 12
+_MOST_NUMBERED, _FREE_COLLISIONS = 1 << 16, 1 << 12
 _MIX = 0x5851F42D4C957F2D
 _KEPT_BITS = np.array([255, 0], np.uint8).repeat(WINDOW)  # the window from WINDOW - N on keeps N bytes of another
 _LENGTHS = np.pad(np.arange(WINDOW, dtype=np.uint8)[:, None], ((0, 0), (WINDOW - 1, 0))).ravel()  # window N ends in N
@@ -54,9 +54,9 @@ class Spans:
 
     def distinct(self) -> tuple[pa.StringArray, Int32s, Int64s]:
         """The distinct cells in order of appearance, which of them each cell is, and how often each occurs."""
-        codes, firsts = np.empty(len(self), np.int32), np.empty(_SLOTS // 4, np.int32)
-        counts = np.zeros(len(firsts), np.int64)
-        slots, keys = np.full(_SLOTS, -1, np.int32), np.empty(len(firsts) * WINDOW, np.uint8)
+        room = min(len(self), _MOST_NUMBERED)
+        codes, firsts, counts = np.empty(len(self), np.int32), np.empty(room, np.int32), np.empty(room, np.int64)
+        slots, keys = np.full(2 << room.bit_length(), -1, np.int32), np.empty(room * WINDOW, np.uint8)
         found = _number_cells(self.text, self.starts, self.ends, slots, keys, codes, firsts, counts)
         if found >= 0:
             return self.take(firsts[:found]).to_arrow(), codes, counts[:found]
@@ -91,14 +91,14 @@ def _number_cells(
     firsts: Int32s,
     counts: Int64s,
 ) -> int:
-    """A small hash table, for the usual column of a few short values. Returns -1 for any that it does not suit.
+    """A hash table, for the usual column of short values. Returns -1 for any that it does not suit.
 
     `keys` has a window for each value found: its bytes, then zeros, and last its length.
     """
-    found = collisions = 0
+    found, collisions, last_slot = 0, 0, len(slots) - 1
     for cell in range(len(starts)):
         start, length = as_int64(starts[cell]), as_int64(ends[cell] - starts[cell])
-        if length >= WINDOW or found == len(firsts) or collisions > 2 * cell + _SLOTS:
+        if length >= WINDOW or found == len(firsts) or collisions > 2 * cell + _FREE_COLLISIONS:
             return -1
         ahead = starts[index(min(cell + 16, len(starts) - 1))]
         prefetch(text, ahead)
@@ -113,12 +113,13 @@ def _number_cells(
         key = window & load(_KEPT_BITS, WINDOW - length, WINDOW) | load(_LENGTHS, length * WINDOW, WINDOW)
         store(keys, new, key)
         mixed = (eight_bytes(keys, new) * _MIX ^ eight_bytes(keys, new + 8)) * _MIX
-        slot = ((mixed ^ eight_bytes(keys, new + 16) + eight_bytes(keys, new + 24)) * _MIX >> 52) & (_SLOTS - 1)
+        mixed ^= eight_bytes(keys, new + 16) + eight_bytes(keys, new + 24)
+        slot = ((mixed ^ mixed >> 32) * _MIX >> 44) & last_slot
         while slots[index(slot)] >= 0 and bytes_between(key ^ load(keys, slots[index(slot)] * WINDOW, WINDOW), 1, 255):
-            slot = (slot + 1) & (_SLOTS - 1)
+            slot = (slot + 1) & last_slot
             collisions += 1
         if slots[index(slot)] < 0:
-            slots[index(slot)], firsts[index(found)] = found, cell
+            slots[index(slot)], firsts[index(found)], counts[index(found)] = found, cell, 0
             found += 1
         codes[cell] = slots[index(slot)]
         counts[index(codes[cell])] += 1

@@ -16,12 +16,17 @@ from service.tables.spans import Spans
 from service.tables.stored import TIMESTAMP
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
+_COLUMN_TYPES: dict[int, ColumnType] = {
+    pa.string().id: "categorical",
+    pa.bool_().id: "boolean",
+    TIMESTAMP.id: "datetime",
+}
+_STORED_AS_IS = {kind.id for kind in (pa.int64(), pa.float64(), pa.float32(), pa.string(), pa.bool_())}
 _NUMBER_TYPES = {int, float, type(None)}
 
 
 def column_type(stored: pa.DataType) -> ColumnType:
-    types: dict[pa.DataType, ColumnType] = {pa.string(): "categorical", pa.bool_(): "boolean", TIMESTAMP: "datetime"}
-    return types.get(stored, "numeric")
+    return _COLUMN_TYPES.get(stored.id, "numeric")
 
 
 def standardize(name: str, column: pa.Array, place: Place, missing: Sequence[str] = ()) -> pa.Array:
@@ -40,7 +45,7 @@ def standardize(name: str, column: pa.Array, place: Place, missing: Sequence[str
 
 def _cast(name: str, column: pa.Array, place: Place) -> pa.Array:
     kind = column.type
-    if kind in (pa.int64(), pa.float64(), pa.float32(), pa.string(), pa.bool_()):
+    if kind.id in _STORED_AS_IS:
         return column
     if pa.types.is_dictionary(kind):
         return as_text(standardize(name, column.dictionary, place)).take(column.indices)
