@@ -9,7 +9,7 @@ from engine.data.columns import Columns, by_column
 from engine.data.cuts import BYTE_CODES, find_cuts
 from engine.data.layout import NARROW, SPARSE, WIDE, Layout, plan_layout
 from engine.data.matrix import Examples, Matrix
-from engine.data.search import SearchTable, build_search_table, rank
+from engine.data.search import SearchTable, build_search_table, first_at_least, rank
 from engine.jit import index, inline, kernel
 from engine.threads import Team
 
@@ -49,13 +49,19 @@ def bin_columns(columns: Columns, layout: Layout, team: Team) -> BinnedMatrix:
     bins = _bin_by_column(columns, layout, team)
     rows = _allocate_rows(layout, columns.n_rows, columns.lengths[layout.stored(SPARSE)["feature"]].sum())
     team.map_rows(lambda start, stop: interleave(layout, bins, start, stop, rows), rows.n_rows, _rows_per_thread(bins))
-    _list_sparse_cells(layout, bins, rows)
+    if len(rows.sparse_cells):
+        per_thread = rows.n_rows * max(_CELLS_PER_THREAD, 16 * len(layout.columns)) // len(rows.sparse_cells)
+        # A counting sort by stripe and row. Counts are kept one place on, so that filling leaves the starts behind.
+        ends = rows.sparse_starts[1:]
+        team.map_rows(lambda start, stop: _list_cells(layout, bins, start, stop, False, rows), rows.n_rows, per_thread)
+        ends[:] = ends.cumsum() - ends
+        team.map_rows(lambda start, stop: _list_cells(layout, bins, start, stop, True, rows), rows.n_rows, per_thread)
     return BinnedMatrix(layout, bins, rows)
 
 
 def bin_followers(features: Matrix, layout: Layout, team: Team) -> BinnedMatrix:
     """Rows that the cuts were not made from, by column alone. Any of their values may be missing."""
-    columns, own = by_column(features), layout.columns.copy()
+    columns, own = by_column(features, team), layout.columns.copy()
     dense = np.where(own["n_bins"] < BYTE_CODES, NARROW, WIDE)
     own["storage"] = np.where((own["storage"] == SPARSE) & columns.is_sparse, SPARSE, dense)
     for storage in WIDE, NARROW, SPARSE:
@@ -96,7 +102,7 @@ def _allocate_rows(layout: Layout, n_rows: int, n_entries: int) -> RowBins:
     return RowBins(
         narrow=stripes,
         wide=stripes.view(np.uint16),
-        sparse_starts=np.zeros(np.count_nonzero(layout.stripes["storage"] == SPARSE) * n_rows + 2, np.int64),
+        sparse_starts=np.zeros(np.count_nonzero(layout.stripes["storage"] == SPARSE) * n_rows + 1, np.int64),
         sparse_cells=np.empty(n_entries, np.uint32),
         n_rows=n_rows,
     )
@@ -185,21 +191,17 @@ def _scatter(codes: UInt8s | UInt16s, shift: int, out: UInt8s | UInt16s, step: i
 
 
 @kernel
-def _list_sparse_cells(layout: Layout, bins: ColumnBins, rows: RowBins) -> None:
-    """A counting sort by stripe and row. Counts are kept two places on, so that filling leaves the starts behind."""
-    starts = rows.sparse_starts
-    for filling in (False, True):
-        for stripe in layout.stripes:
-            if stripe.storage != SPARSE:
-                continue
-            cursors = starts[stripe.place * rows.n_rows + 2 - filling :]
-            for column in layout.columns[stripe.first_column : stripe.first_column + stripe.n_columns]:
-                for entry in range(bins.sparse_runs[column.place, 0], bins.sparse_runs[column.place, 1]):
-                    row = bins.sparse_rows[index(entry)]
-                    if filling:
-                        cell = column.first_cell - stripe.first_cell + bins.sparse_bins[index(entry)]
-                        rows.sparse_cells[index(cursors[row])] = cell
-                    cursors[row] += 1
-        if not filling:
-            for position in range(1, len(starts)):
-                starts[position] += starts[position - 1]
+def _list_cells(layout: Layout, bins: ColumnBins, start: int, stop: int, filling: bool, rows: RowBins) -> None:
+    """Count the sparse entries of a run of rows, or with `filling`, put them in place."""
+    for stripe in layout.stripes:
+        if stripe.storage != SPARSE:
+            continue
+        cursors = rows.sparse_starts[stripe.place * rows.n_rows + 1 :]
+        for column in layout.columns[stripe.first_column : stripe.first_column + stripe.n_columns]:
+            first, own = bins.sparse_runs[column.place, 0], bins.sparse_rows[: bins.sparse_runs[column.place, 1]]
+            for entry in range(first_at_least(own, first, start), first_at_least(own, first, stop)):
+                row = own[index(entry)]
+                if filling:
+                    cell = column.first_cell - stripe.first_cell + bins.sparse_bins[index(entry)]
+                    rows.sparse_cells[index(cursors[row])] = cell
+                cursors[row] += 1

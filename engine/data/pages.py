@@ -51,7 +51,7 @@ def write_pages(
 
     def write_page(start: int) -> Page:
         stop = min(start + page_rows, n_rows)
-        _, columns, rows = bin_columns(by_column(source.read(start, stop)), layout, team)
+        _, columns, rows = bin_columns(by_column(source.read(start, stop), team), layout, team)
         return Page(slice(start, stop), layout, put(columns), put(rows._replace(wide=np.empty(0, np.uint16))))
 
     return [write_page(start) for start in range(0, n_rows, page_rows)]

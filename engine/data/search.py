@@ -1,12 +1,12 @@
-"""Ranking a value among sorted cuts, sixteen comparisons at a time."""
+"""Finding a value's place in a sorted list. Among cuts, that takes sixteen comparisons at a time."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from engine.arrays import Float32s, Int64s
-from engine.jit import inline
+from engine.arrays import Float32s, Int64s, UInt32s
+from engine.jit import index, inline
 from engine.simd import count_at_most, load
 
 FAN = 16
@@ -48,3 +48,12 @@ def rank(keys: Float32s, start: int, depth: int, value: np.float32) -> int:
         level_size *= FAN
         found = found * FAN + count_at_most(load(keys, start + found * FAN, FAN), value)
     return found
+
+
+@inline
+def first_at_least(rising: UInt32s, low: int, value: int) -> int:
+    high = len(rising)
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if rising[index(middle)] < value else (low, middle)
+    return low

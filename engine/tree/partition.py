@@ -3,6 +3,7 @@
 from engine.arrays import Float32s, Int32s, Int64s, Records, UInt8s, UInt16s, UInt32s
 from engine.data.binning import BinnedMatrix
 from engine.data.layout import NARROW, WIDE
+from engine.data.search import first_at_least
 from engine.jit import as_int64, index, inline, kernel, subroutine
 from engine.simd import has_avx512, load, store
 from engine.tree.forest import LEAF
@@ -154,25 +155,16 @@ def _look_up(stored_rows: UInt32s, stored_bins: UInt16s, missing_code: int, rows
         return
     for row in rows:
         codes[row] = missing_code
-    entry, last = _first_at_least(stored_rows, 0, rows[0]), _first_at_least(stored_rows, 0, rows[-1] + 1)
+    entry, last = first_at_least(stored_rows, 0, rows[0]), first_at_least(stored_rows, 0, rows[-1] + 1)
     if last - entry <= 16 * len(rows):
         # Rows of other nodes are written too. They lie within this shard, and are reset before they are read.
         for position in range(entry, last):
             codes[stored_rows[index(position)]] = stored_bins[index(position)]
         return
     for row in rows:
-        entry = _first_at_least(stored_rows, entry, row)
+        entry = first_at_least(stored_rows, entry, row)
         if entry < last and stored_rows[entry] == row:
             codes[row] = stored_bins[entry]
-
-
-@inline
-def _first_at_least(rising: UInt32s, low: int, value: int) -> int:
-    high = len(rising)
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if rising[index(middle)] < value else (low, middle)
-    return low
 
 
 @inline

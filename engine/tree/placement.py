@@ -125,7 +125,11 @@ class Placement:
         matrix = self._examples.derived(
             (params.max_bin, params.seed),
             lambda: bin_matrix(
-                without_missing(by_column(next(batches()))), self._examples, params.max_bin, params.seed, team
+                without_missing(by_column(next(batches()), team), team),
+                self._examples,
+                params.max_bin,
+                params.seed,
+                team,
             ),
         )
         spare = self._examples.budget.bytes - self._used

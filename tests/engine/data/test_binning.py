@@ -46,12 +46,14 @@ def test_cuts_lie_at_equal_steps_of_weighted_rank(n_rows, weighted, rng):
 
 @pytest.mark.parametrize("form", [np.ascontiguousarray, np.asfortranarray, to_sparse])
 @pytest.mark.parametrize("max_bin", [5, 256, 700])
-def test_both_copies_hold_each_value_s_bin(form, max_bin, rng):
+def test_both_copies_hold_each_value_s_bin(form, max_bin, rng, monkeypatch):
+    monkeypatch.setattr("engine.data.columns._ENTRIES_PER_THREAD", 100)
+    monkeypatch.setattr("engine.data.binning._CELLS_PER_THREAD", 100)
     n_rows = 4500
     dense = rng.integers(0, rng.choice([1, 2, 3, 11, 40, 256, 3000], 90), (n_rows, 90)).astype(np.float32) - 9
     dense[rng.random(dense.shape) < rng.choice([0, 0.3, 0.95, 1], 90)] = np.nan
     with Team(2) as team:
-        layout, columns, rows = bin_matrix(by_column(form(dense)), examples_of(dense), max_bin, 0, team)
+        layout, columns, rows = bin_matrix(by_column(form(dense), team), examples_of(dense), max_bin, 0, team)
 
     usable = [feature for feature in range(90) if len(np.unique(dense[:, feature])) > 1]
     assert sorted(layout.columns["feature"]) == usable

@@ -13,6 +13,7 @@ from engine.data.columns import by_column, without_missing
 from engine.data.matrix import Examples, Targets
 from engine.errors import DivergedError, ParameterError
 from engine.formats.native import dump_model, load_model
+from engine.threads import SOLO
 from engine.tree import placement
 from engine.tree.forest import LEAF, slice_forest
 from tests.engine.tree.problems import (
@@ -152,9 +153,9 @@ def test_a_mostly_missing_table_is_stored_sparsely_and_grows_the_same_trees(rng,
     dense[rng.random(dense.shape) > [0.05, 0.1, 0.9, *[0.06] * 38, 0]] = np.nan
     targets, counts = Targets(np.nansum(dense[:, :9] % 3, axis=1)), np.array([3, 300, *[0] * 40], np.int32)
     settings = {"colsample_bytree": 0.8, "colsample_bynode": 0.6}
-    assert without_missing(by_column(dense)).is_sparse
+    assert without_missing(by_column(dense), SOLO).is_sparse
     thinned = fit(Examples(dense, targets, counts), 5, **settings)
-    monkeypatch.setattr(placement, "without_missing", lambda columns: columns)
+    monkeypatch.setattr(placement, "without_missing", lambda columns, _team: columns)
     assert_same_trees(thinned, fit(Examples(dense, targets, counts), 5, **settings))
 
 
