@@ -26,12 +26,12 @@ class DatasetStore:
     def add(self, name: str | None, table: Path, summary: TableSummary, receipt: Receipt | None = None) -> Dataset:
         dataset_id = new_id("ds")
         file = dataset_file(dataset_id)
-        row = insert(datasets).values(
-            id=dataset_id, name=name, created_at=time.time(), summary=summary.model_dump(mode="json")
-        )
+        identity: dict[str, Any] = {"id": dataset_id, "name": name, "created_at": time.time()}
+        dataset = Dataset(**identity, **dict(summary))
+        row = insert(datasets).values(**identity, summary=summary.model_dump(mode="json"))
         with storing(self._database, self._files, file, table), self._database.begin() as connection:
             keep_file(connection, file)
-            dataset = _as_dataset(connection.execute(row.returning(datasets)).one())
+            connection.execute(row)
             if receipt:
                 receipt.save(connection, dataset)
             return dataset

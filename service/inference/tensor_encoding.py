@@ -80,7 +80,7 @@ def _plain_matrix(schema: FeatureSchema, tensor: Tensor) -> Float32s | None:
     if n_rows <= _FEW_ROWS:
         values = _listed(tensor.values)
         return encode_plain_rows(schema, [values[row * width : (row + 1) * width] for row in range(n_rows)])
-    if not tensor.datatype.startswith("FP") or schema.missing or set(schema.types) != {"numeric"}:
+    if not tensor.datatype.startswith("FP") or schema.missing or not schema.is_numeric:
         return None
     with np.errstate(over="ignore"):
         matrix = np.array(tensor.values, np.float32).reshape(n_rows, width)

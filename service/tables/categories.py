@@ -8,11 +8,10 @@ from functools import cached_property
 from math import nan
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from service.tables.dates import parse_instant
 from service.tables.options import DateOrder, DecimalMark
-from service.tables.typed import as_text
+from service.tables.typed import as_text, count_values
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 _NUMBER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,30})?(\.[0-9]*)?([eE][-+]?[0-9]+)?")
@@ -35,9 +34,9 @@ def count_categories(chunks: Iterable[pa.Array], on_growth: Callable[[int, int],
 
 
 def _count(column: pa.Array, counts: Counter[str]) -> None:
-    counted = pc.value_counts(column)
-    for text, count in zip(as_text(counted.field(0)).to_pylist(), counted.field(1).to_pylist(), strict=True):
-        if text is not None:
+    values, sizes = count_values(column)
+    for text, count in zip(as_text(values).to_pylist(), sizes.tolist(), strict=True):
+        if text:
             counts[category_name(text)] += count
 
 

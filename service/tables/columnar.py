@@ -11,13 +11,13 @@ import pyarrow.parquet
 from service.tables.arrow_sizes import FILE_MAGIC, unpacked_sizes
 from service.tables.errors import UnreadableFileError, quote
 from service.tables.source import Source
+from service.tables.typed import is_number
 
 Choice = Callable[[list[str]], Sequence[int]]
 """Given all column names, the positions of those to read."""
 
 _CELLS_PER_GROUP = 1 << 21
 _SMALL_FILE_BYTES, _ROWS_WORTH_THREADS = 32 << 20, 1 << 12
-_TEXT_TYPES = pa.string(), pa.large_string(), pa.binary()
 
 
 def read_batches(source: Source, choose: Choice) -> Iterator[pa.RecordBatch]:
@@ -92,9 +92,12 @@ def _regroup(batches: Iterable[pa.RecordBatch], n_rows: int) -> Iterator[pa.Reco
 
 
 def _decoded_bytes(batch: pa.RecordBatch) -> int:
-    size = max(batch.nbytes, batch.num_rows * batch.num_columns)
-    for column in batch.columns:
-        if type(column) is pa.DictionaryArray and column.type.value_type in _TEXT_TYPES:
-            lengths = pc.binary_length(column.dictionary).take(column.indices)
-            size += (pc.sum(lengths).as_py() or 0) - column.dictionary.nbytes
-    return int(size)
+    """Numbers are not looked at one by one, as there may be thousands of columns."""
+    kinds = enumerate(batch.schema.types)
+    return sum(len(batch) * kind.byte_width if is_number(kind) else _column_bytes(batch[at]) for at, kind in kinds)
+
+
+def _column_bytes(column: pa.Array) -> int:
+    if pa.types.is_dictionary(column.type) and column.type.value_type in (pa.string(), pa.large_string(), pa.binary()):
+        return 4 * len(column) + int(pc.sum(pc.binary_length(column.dictionary).take(column.indices)).as_py() or 0)
+    return int(max(column.nbytes, len(column)))

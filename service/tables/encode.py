@@ -1,6 +1,5 @@
 """Columns become an engine matrix, each read by the type that the schema stored."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -12,16 +11,17 @@ import pyarrow.compute as pc
 
 from engine.arrays import Float32s, Int32s, Int64s
 from engine.data.matrix import Matrix, SparseMatrix
-from service.tables.cells import MISSING_WORDS, Cells, doubtful_number
+from service.tables.cells import MISSING_WORDS, Cells
 from service.tables.dates import to_instant
-from service.tables.errors import CellError, ColumnError, LimitError, Place, cell_at, quote, quote_some, rows_from
-from service.tables.numerals import COMMA, DOUBTFUL_COMMA, DOUBTFUL_POINT, POINT, WORD
+from service.tables.errors import CellError, ColumnError, LimitError, Place, cell_at, quote, rows_from
+from service.tables.findings import Findings
+from service.tables.numerals import WORD
 from service.tables.options import ReadOptions
 from service.tables.schema import Feature, FeatureSchema, index_in
 from service.tables.source import in_order
 from service.tables.spans import Spans
 from service.tables.stored import FEATURES, FIELDS, TIMESTAMP, VALUES, is_sparse
-from service.tables.typed import as_text, column_type, standardize
+from service.tables.typed import as_text, column_type, is_number, standardize
 
 Result = TypeVar("Result")
 
@@ -29,8 +29,6 @@ Encoded = tuple[Matrix, list[str]]
 """A matrix, and warnings for the reply."""
 
 _MAX_ABSENT_CELLS = 1 << 28  # so that a small request for absent features cannot ask for a huge matrix
-_DOUBTFUL = DOUBTFUL_POINT | DOUBTFUL_COMMA
-_MOST_UNSEEN = 10_000
 _FLOATS = pa.FloatArray, pa.DoubleArray
 _NO_OPTIONS = ReadOptions()
 
@@ -50,13 +48,7 @@ class Encoder:
         self.schema, self.absent_is_missing, self.options = schema, absent_is_missing, options
         self.delimiter: str | None = None
         self._missing = [*schema.missing, *options.missing]
-        self._unseen: dict[str, Counter[str]] = defaultdict(Counter)
-        self._unknown_entries = 0
-        # By the decimal mark of the features concerned:
-        self._marks_seen = {".": 0, ",": 0}  # the flags of their cells
-        self._doubtful: dict[str, str] = {}  # their first cell like 1,234
-        self._unfamiliar: set[str] = set()  # whether one came in a dialect that training did not settle
-        self._sees_all = True
+        self._findings, self._sees_all = Findings(), True
 
     def in_parallel(self, tasks: Iterable[Callable[["Encoder"], Result]]) -> Iterator[Result]:
         """Each task gets a thread and an encoder of its own, and what those gather is added up here in order."""
@@ -67,33 +59,28 @@ class Encoder:
             return task(part), part
 
         for result, part in in_order(partial(run, task) for task in tasks):
-            for name, counts in part._unseen.items():
-                self._note_unseen(name, counts.items())
-            self._unknown_entries += part._unknown_entries
-            self._marks_seen = {mark: seen | part._marks_seen[mark] for mark, seen in self._marks_seen.items()}
-            self._doubtful, self._unfamiliar = part._doubtful | self._doubtful, part._unfamiliar | self._unfamiliar
-            self._refuse_doubt([])
+            self._findings.add(part._findings)
+            self._refuse_doubt()
             yield result
 
     def warnings(self) -> list[str]:
-        rule = "they match no split's categories" if self.schema.imported else "they count as missing"
-        warnings = [
-            f"Column {quote(name)} has categories that training never saw, in {counts.total():,} of the rows: "
-            f"{quote_some(list(counts))}; {rule}."
-            for name, counts in self._unseen.items()
-        ]
-        if self._unknown_entries:
-            warnings.append(
-                f"Entries of features that the model does not have were ignored: {self._unknown_entries:,}."
-            )
-        return warnings
+        return self._findings.warnings(self.schema.imported)
 
     def table(self, table: pa.Table | pa.RecordBatch, first_row: int = 0) -> Matrix:
         if is_sparse(table):
             return self._sparse_table(table)
         matched = self.schema.match(table.column_names, self.absent_is_missing)
-        columns = {position: table.column(column) for position, column in matched.items()}
-        return self.columns(columns, table.num_rows, rows_from(first_row))
+        return self.typed(table.select(list(matched.values())), list(matched), rows_from(first_row))
+
+    def typed(self, table: pa.Table | pa.RecordBatch, positions: list[int], place: Place) -> Matrix:
+        """`positions` has the feature of each column. A batch of nothing but numbers is copied in one call."""
+        is_whole = isinstance(table, pa.RecordBatch) and positions == list(range(self.schema.n_features))
+        if is_whole and self.schema.is_numeric and not self._missing and all(map(is_number, table.schema.types)):
+            with np.errstate(over="ignore"):
+                matrix = np.array(table.to_tensor(null_to_nan=True, row_major=False), np.float32, order="F")
+            if not np.isinf(matrix).any():
+                return matrix
+        return self.columns(dict(zip(positions, table.columns, strict=True)), table.num_rows, place)
 
     def columns(self, columns: Mapping[int, pa.Array | pa.ChunkedArray | Spans], n_rows: int, place: Place) -> Matrix:
         """`columns` is keyed by the feature's position. Any other feature is missing."""
@@ -105,7 +92,6 @@ class Encoder:
             self.check_absent(n_rows, len(columns))
             matrix = np.full((n_rows, n_features), np.nan, np.float32, "F")
         positions = sorted(columns)
-        numerals: list[tuple[Feature, Cells]] = []
         outs = dict(zip(positions, matrix.T, strict=True)) if stays_sparse else matrix.T
         for position in self._copy_floats(columns, outs, matrix):
             column, start = columns[position], 0
@@ -114,9 +100,9 @@ class Encoder:
                 out[:] = self._codes(feature, column, place)
                 continue
             for chunk in column.chunks if isinstance(column, pa.ChunkedArray) else [column]:
-                out[start : start + len(chunk)] = self._numbers(feature, chunk, _shifted(place, start), numerals)
+                out[start : start + len(chunk)] = self._numbers(feature, chunk, _shifted(place, start))
                 start += len(chunk)
-        self._refuse_doubt(numerals)
+        self._refuse_doubt()
         if not stays_sparse:
             return matrix
         rows, ranks = np.nonzero(~np.isnan(matrix))
@@ -156,13 +142,12 @@ class Encoder:
         return SparseMatrix(row_starts, positions.astype(np.int32), np.require(values, np.float32, "W"), n_features)
 
     def numbers(self, feature: Feature, column: pa.Array, place: Place) -> Any:
-        numerals: list[tuple[Feature, Cells]] = []
-        values = self._numbers(feature, column, place, numerals)
-        self._refuse_doubt(numerals)
+        values = self._numbers(feature, column, place)
+        self._refuse_doubt()
         return values
 
-    def _numbers(self, feature: Feature, column: pa.Array, place: Place, numerals: list[tuple[Feature, Cells]]) -> Any:
-        """The engine's values for any feature without a dictionary. Adds numbers read from text to `numerals`."""
+    def _numbers(self, feature: Feature, column: pa.Array, place: Place) -> Any:
+        """The engine's values for any feature without a dictionary."""
         given = "categorical"
         if not isinstance(column, Spans) and column.type != pa.string():
             column = standardize(feature.name, column, place, self._missing)
@@ -184,29 +169,17 @@ class Encoder:
                 return _floats(cells.booleans())
             if self.schema.imported and cells.seen & WORD:  # XGBoost's files do not say which features were booleans
                 cells = _with_truths_as_numbers(cells)
-            numerals.append((feature, cells))
+            is_familiar = feature.decimal is not None and self.delimiter == self.schema.delimiter
+            self._findings.note_numerals(cells, feature.decimal or ".", is_familiar)
             values = cells.numbers(self.options.decimal or feature.decimal, feature.name in self.options.numeric)
         if feature.type == "categorical" and (wrong := (values < 0) | (values % 1 > 0) | (values >= 1 << 24)).any():
             row = int(wrong.argmax())
             raise CellError(f"{cell_at(feature.name, place(row), values[row])} is not a category code: 0, 1, 2, ...")
         return values
 
-    def _refuse_doubt(self, numerals: list[tuple[Feature, Cells]]) -> None:
-        """The training file's decimal mark settles 1,234, unless this input shows signs of using the other."""
-        if self.options.decimal:
-            return
-        for feature, cells in numerals:
-            mark: str = feature.decimal or "."
-            self._marks_seen[mark] |= cells.seen
-            if cells.seen & _DOUBTFUL and mark not in self._doubtful:
-                self._doubtful[mark] = cells.describe_first(_DOUBTFUL)
-            if cells.seen & _DOUBTFUL and (feature.decimal is None or self.delimiter != self.schema.delimiter):
-                self._unfamiliar.add(mark)
-        for mark, cell in self._doubtful.items() if self._sees_all else ():
-            own, other, others_delimiter = (POINT, COMMA, ";") if mark == "." else (COMMA, POINT, ",")
-            seen = self._marks_seen[mark]
-            if seen & other or (mark in self._unfamiliar and self.delimiter == others_delimiter and not seen & own):
-                raise doubtful_number(cell)
+    def _refuse_doubt(self) -> None:
+        if self._sees_all and not self.options.decimal:
+            self._findings.refuse_doubt(self.delimiter)
 
     def _codes(self, feature: Feature, column: pa.Array | pa.ChunkedArray, place: Place) -> Float32s:
         """Each distinct value is looked up once."""
@@ -221,14 +194,9 @@ class Encoder:
         unseen = [entry for entry in unknown if distinct[entry].lower() not in MISSING_WORDS]
         if unseen:
             counts = np.bincount(indices)
-            self._note_unseen(feature.name, ((distinct[entry], int(counts[entry])) for entry in unseen))
+            self._findings.note_unseen(feature.name, ((distinct[entry], int(counts[entry])) for entry in unseen))
             codes[unseen] = -1 if self.schema.imported else np.nan
         return codes.take(indices)
-
-    def _note_unseen(self, feature: str, counts: Iterable[tuple[str, int]]) -> None:
-        listed = self._unseen[feature]
-        for name, count in counts:  # past a point the rows are only counted, or a column of ids would fill the memory
-            listed[name if len(listed) < _MOST_UNSEEN else next(iter(listed))] += count
 
     def _sparse_table(self, table: pa.Table | pa.RecordBatch) -> Matrix:
         schema = self.schema
@@ -245,7 +213,7 @@ class Encoder:
         values = np.asarray(pc.list_flatten(table[VALUES]))
         kept = (positions >= 0) & (positions < schema.n_features)
         if not kept.all():
-            self._unknown_entries += int(np.count_nonzero(~kept))
+            self._findings.unknown_entries += int(np.count_nonzero(~kept))
             rows, positions, values = rows[kept], positions[kept], values[kept]
         if not schema.keeps_fields or FIELDS not in table.column_names:
             return self.entries(table.num_rows, rows, positions, values)
@@ -269,10 +237,12 @@ def _distinct(name: str, column: Any, place: Place) -> tuple[pa.Array, Int32s]:
     """A column's distinct values, null among them, and which of them each row has."""
     if isinstance(column, Spans):
         return column.distinct()[:2]
+    if column.type == pa.string():
+        return Spans.of(_whole(column)).distinct()[:2]
     if type(column) is pa.DictionaryArray and column.type.value_type == pa.string():  # as Parquet's text is read
         entries, indices = _distinct(name, column.indices, place)
         return column.dictionary.take(entries), indices
-    if column.type not in (pa.string(), pa.int64(), pa.bool_(), TIMESTAMP):
+    if column.type not in (pa.int64(), pa.bool_(), TIMESTAMP):
         column = standardize(name, _whole(column), place)
     encoded = _whole(pc.dictionary_encode(column, null_encoding="encode"))
     return encoded.dictionary, encoded.indices.to_numpy()

@@ -1,7 +1,8 @@
 """An upload in any format becomes one stored table."""
 
+import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,11 +18,18 @@ from service.tables.options import Limits, ReadOptions
 from service.tables.source import Source
 from service.tables.sparse import NamedTokensError, read_sparse
 from service.tables.stored import FEATURES, QID
-from service.tables.summary import SparseSummary, TableSummary, Understood
+from service.tables.summary import ColumnSummary, SparseSummary, TableSummary, Understood
 from service.tables.text_ingest import check_named_columns, ingest_text
 from service.tables.typed import as_text, standardize
 from service.tables.workbook import WorkbookTable
 from service.tables.writer import TableWriter
+
+_DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|day|datum|fecha|datetime|timestamp)(?![a-z])|_(at|on)$)|[a-z]Date")
+_YEAR_1930, _YEAR_2070 = 10_959, 62_094
+_SERIALS = (
+    "Column {} seems to hold a spreadsheet's numbers for dates, and is read as numbers. A model trained on it will "
+    "refuse real dates. Format the cells as dates, and save the file again."
+)
 
 
 def ingest(source: Path, destination: Path, options: ReadOptions, limits: Limits) -> TableSummary:
@@ -33,7 +41,10 @@ def ingest(source: Path, destination: Path, options: ReadOptions, limits: Limits
     except BaseException:
         destination.unlink(missing_ok=True)
         raise
-    summary.warnings[:0] = _notices(summary.understood)
+    summary.warnings[:0] = [
+        *_notices(summary.understood),
+        *map(_SERIALS.format, map(quote, _date_serials(summary.columns))),
+    ]
     return summary
 
 
@@ -64,6 +75,19 @@ def _notices(understood: Understood) -> list[str]:
         others = quote_some(understood.other_sheets)
         notices.append(f"The sheet {quote(understood.sheet)} was read. Set `sheet` to read another: {others}.")
     return notices
+
+
+def _date_serials(columns: list[ColumnSummary]) -> Iterator[str]:
+    """A spreadsheet counts days from 1900, and saves that count for a date whose cell has lost its format."""
+    for column in columns:
+        if column.type == "numeric" and _DATE_NAME.search(column.name):
+            low, high = column.statistics.min, column.statistics.max
+            if (
+                isinstance(low, int | float)
+                and isinstance(high, int | float)
+                and _YEAR_1930 <= low <= high < _YEAR_2070
+            ):
+                yield column.name
 
 
 def _ingest_columnar(source: Source, destination: Path) -> TableSummary:

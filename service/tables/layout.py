@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from itertools import filterfalse, islice
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -61,8 +61,7 @@ def find_layout(rows: Sequence[Sequence[str]], source: Source, is_feature: Calla
         usual = sorted(filled[number] for number in candidates)[len(candidates) // 2]
         top = next((number for number in candidates if not _is_title(rows, number, width, usual)), top)
         if is_feature and options.header is not False:
-            n_named = cache(lambda number: sum(map(is_feature, rows[number])))
-            top = max([top, *(number for number in candidates[:20] if filled[number] > n_named(top))], key=n_named)
+            top = _naming_most(rows, [top, *candidates[:20]], is_feature)
     source.check_width(len(rows[top]))
     names = [unicodedata.normalize("NFC", cell.strip()) for cell in rows[top]]
     if len(names) == 1 and (sparse := _SPARSE_LINE.fullmatch(names[0][:2000])):
@@ -73,6 +72,16 @@ def find_layout(rows: Sequence[Sequence[str]], source: Source, is_feature: Calla
     if options.header is False:
         return Layout([f"column_{number + 1}" for number in range(len(names))], top)
     return Layout(names, top + 1)
+
+
+def _naming_most(rows: Sequence[Sequence[str]], numbers: list[int], is_feature: Callable[[str], bool]) -> int:
+    """The first of the rows that name the most features. A row is given up as soon as it cannot be that one."""
+    best, most = numbers[0], -1
+    for number in dict.fromkeys(numbers):
+        too_many = max(0, len(rows[number]) - most)
+        if (n_others := len(list(islice(filterfalse(is_feature, rows[number]), too_many)))) < too_many:
+            best, most = number, len(rows[number]) - n_others
+    return best
 
 
 def _is_title(rows: Sequence[Sequence[str]], number: int, width: int, usual: int) -> bool:

@@ -88,6 +88,10 @@ class FeatureSchema(BaseModel):
         numeric: list[ColumnType] = ["numeric"]
         return numeric * self.n_indexed + [feature.type for feature in self.features]
 
+    @cached_property
+    def is_numeric(self) -> bool:
+        return all(feature.type == "numeric" for feature in self.features)
+
     @property
     def category_counts(self) -> Int32s:
         """As `Examples` takes them: 0 for a feature that is not categorical."""
@@ -132,8 +136,7 @@ class FeatureSchema(BaseModel):
         return self._listed.get(name)
 
     def has(self, name: str) -> bool:
-        folded = _fold(name)
-        return folded in self._folded or self.position(folded) is not None
+        return name in self._listed or (folded := _fold(name)) in self._folded or self.position(folded) is not None
 
     def match(self, columns: Sequence[str], absent_is_missing: bool, subject: str = "The table") -> dict[int, int]:
         """For each feature's position, which of `columns` holds it. Case and outer spaces are forgiven."""

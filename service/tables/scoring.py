@@ -140,13 +140,12 @@ def _columnar_tasks(file: Source, encoder: Encoder) -> Iterator[Callable[[Encode
     matched: dict[int, int] = {}
 
     def choose(names: list[str]) -> Sequence[int]:
-        matched.update(encoder.schema.match(names, encoder.absent_is_missing, "The file"))
+        matched.update(sorted(encoder.schema.match(names, encoder.absent_is_missing, "The file").items()))
         return list(matched.values())
 
     n_rows = 0
     for batch in read_batches(file, choose):
-        columns = dict(zip(matched, batch.columns, strict=True))
-        yield partial(Encoder.columns, columns=columns, n_rows=batch.num_rows, place=rows_from(n_rows))
+        yield partial(Encoder.typed, table=batch, positions=list(matched), place=rows_from(n_rows))
         n_rows += batch.num_rows
 
 

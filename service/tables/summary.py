@@ -17,11 +17,13 @@ class ColumnSummary(BaseModel):
     name: str
     type: ColumnType
     missing: int
-    statistics: Statistics = Statistics()
+    statistics: Statistics = Field(default_factory=Statistics)
     decimal: DecimalMark | None = Field(None, description="The decimal mark that the file used.")
     date_order: DateOrder | None = Field(None, description="Whether the file put the day or the month first.")
     assumed: bool = Field(False, description="Whether no option and no cell of the column settled that mark or order.")
-    read_as: dict[str, str | None] = Field({}, description="Words that are stored as others, or, like NA, as missing.")
+    read_as: dict[str, str | None] = Field(
+        default_factory=dict, description="Words that are stored as others, or, like NA, as missing."
+    )
 
 
 class Understood(BaseModel):

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from engine.arrays import Int64s
 from service.tables.cells import TOO_LARGE, blank_out, cell_text, is_declared_missing, tidy
 from service.tables.dates import first_outside_calendar
 from service.tables.errors import CellError, ColumnError, Place, cell_at, quote
@@ -21,12 +22,18 @@ _COLUMN_TYPES: dict[int, ColumnType] = {
     pa.bool_().id: "boolean",
     TIMESTAMP.id: "datetime",
 }
-_STORED_AS_IS = {kind.id for kind in (pa.int64(), pa.float64(), pa.float32(), pa.string(), pa.bool_())}
+_STORED_NUMBERS = {pa.int64().id, pa.float64().id, pa.float32().id}
+_STORED_AS_IS = _STORED_NUMBERS | {pa.string().id, pa.bool_().id}
 _NUMBER_TYPES = {int, float, type(None)}
 
 
 def column_type(stored: pa.DataType) -> ColumnType:
     return _COLUMN_TYPES.get(stored.id, "numeric")
+
+
+def is_number(kind: pa.DataType) -> bool:
+    """Of the types that are stored."""
+    return kind.id in _STORED_NUMBERS
 
 
 def standardize(name: str, column: pa.Array, place: Place, missing: Sequence[str] = ()) -> pa.Array:
@@ -89,6 +96,15 @@ def as_text(column: pa.Array) -> pa.StringArray:
             encoded.indices
         )
     return column.cast(pa.string())
+
+
+def count_values(column: pa.Array) -> tuple[pa.Array, Int64s]:
+    """The distinct values of a stored column, and how often each occurs. Missing is null, or empty in text."""
+    if column.type == pa.string():
+        values, _, counts = Spans.of(column).distinct()
+        return values, counts
+    values, counts = pc.value_counts(column).flatten()
+    return values, counts.to_numpy()
 
 
 def from_values(name: str, values: Sequence[Any], place: Place) -> pa.Array:

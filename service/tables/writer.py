@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any, Self
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from engine.arrays import Int64s
 from service.tables.summary import ColumnSummary, Statistics
-from service.tables.typed import column_type
+from service.tables.typed import column_type, count_values
 
 Counted = tuple[pa.StringArray, Int64s]
 """A column's values and how often each occurs, from a reader that knows them already."""
@@ -40,10 +39,10 @@ class _Tally:
             self.low, self.high = (low, high) if self.low is None else (min(low, self.low), max(high, self.high))
             self.total += float(values.sum(dtype="float64")) if self.type == "numeric" else 0
         elif self.counts is not None:
-            values, counts = counted or pc.value_counts(column).flatten()
+            values, counts = counted or count_values(column)
             if len(values) <= _MAX_COUNTED + 1:
                 for value, count in zip(values.to_pylist(), counts.tolist(), strict=True):
-                    if value is not None:
+                    if value:
                         self.counts[value] += count
             if max(len(values) - 1, len(self.counts)) > _MAX_COUNTED:
                 self.counts = None

@@ -160,3 +160,10 @@ def test_a_stored_model_loads_however_wide_and_an_import_is_held_to_the_settings
     assert Bundle.load(wide).model.n_features == width
     assert Bundle.load(wide, Limits(max_feature_index=width - 1).max_features).model.n_features == width
     assert "16,777,217" in refusal(api.post(f"/v1/models/{new_name()}/import", content=wide))
+
+
+def test_a_dataset_that_lost_a_category_is_not_evaluated(api):
+    model = api.train(api.upload("land,y\n" + "NA,5\nFR,0\n,9\n" * 30), num_boost_round=30)["model"]
+    path, file = f"/v1/models/{model}/evaluate", "land,y\nNA,5\n,9\n"
+    assert "`categorical`" in refusal(api.post(path, json={"dataset": api.upload(file)}))
+    assert ok(api.post(path, json={"dataset": api.upload(file, categorical="land")}))["metrics"]["rmse"] < 0.01

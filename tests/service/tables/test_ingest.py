@@ -277,3 +277,8 @@ def test_format_and_charset_come_from_the_request():
     assert ReadOptions().resolved("application/x-www-form-urlencoded", "a.ffm.gz", b"\x1f\x8b").format == "libffm"
     assert ReadOptions().resolved("text/csv; charset=CP1252", None, b"a,b").encoding == "cp1252"
     assert ReadOptions().resolved("text/csv", None, b"PAR1\x15").format == "parquet"
+
+
+def test_a_spreadsheet_s_numbers_for_dates_are_pointed_out(upload):
+    summary, _ = upload("order_date,price,day,updates\n45360,45360,3,45360\n45522.5,45522,4,45522\n")
+    assert [warning.split("'")[1] for warning in summary.warnings] == ["order_date"]
