@@ -58,5 +58,5 @@ async def score(format: str, request: Request) -> Response:
         return Response(orjson.dumps({"predictions": predictions}, option=orjson.OPT_SERIALIZE_NUMPY))
     if format == "tensor":
         features = np.frombuffer(body, np.float32).reshape(-1, model.booster.num_features())
-        return Response(model.booster.inplace_predict(features).tobytes())
+        return Response(model.predict(features).tobytes())
     return Response(write(model.score_table(READERS[format](body)), format))

@@ -18,6 +18,7 @@ import pyarrow.csv
 import pyarrow.parquet
 import xgboost
 
+_FEW_ROWS = 100
 READERS: dict[str, Callable[[Any], pa.Table]] = {
     "csv": lambda data: pyarrow.csv.read_csv(pa.BufferReader(data)),
     "parquet": lambda data: pyarrow.parquet.ParquetFile(pa.BufferReader(data)).read(),
@@ -36,13 +37,18 @@ def write(table: pa.Table, format: str) -> bytes:
 class PlainModel:
     def __init__(self, file: str) -> None:
         self.booster = xgboost.Booster(model_file=file)
+        self._solo = xgboost.Booster({"nthread": 1}, model_file=file)
         self._encoder = _Encoder(json.loads(self.booster.attr("columns") or ""))
 
+    def predict(self, features: Any) -> Any:
+        """A few rows are not worth waking a thread for."""
+        return (self.booster if len(features) > _FEW_ROWS else self._solo).inplace_predict(features)
+
     def score_table(self, table: pa.Table) -> pa.Table:
-        return pa.table({"prediction": self.booster.inplace_predict(self._encoder.table(table))})
+        return pa.table({"prediction": self.predict(self._encoder.table(table))})
 
     def score_rows(self, rows: list[dict[str, Any]]) -> Any:
-        return self.booster.inplace_predict(self._encoder.rows(rows))
+        return self.predict(self._encoder.rows(rows))
 
 
 def train(table: pa.Table, rounds: int, file: str) -> None:

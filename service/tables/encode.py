@@ -1,5 +1,6 @@
 """Columns become an engine matrix, each read by the type that the schema stored."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -48,7 +49,19 @@ class Encoder:
         self.schema, self.absent_is_missing, self.options = schema, absent_is_missing, options
         self.delimiter: str | None = None
         self._missing = [*schema.missing, *options.missing]
-        self._findings, self._sees_all = Findings(), True
+        self.findings, self._sees_all = Findings(), True
+
+    @property
+    def _unseen(self) -> dict[str, Counter[str]]:
+        return self.findings.unseen
+
+    @property
+    def _unknown_entries(self) -> int:
+        return self.findings.unknown_entries
+
+    @_unknown_entries.setter
+    def _unknown_entries(self, count: int) -> None:
+        self.findings.unknown_entries = count
 
     def in_parallel(self, tasks: Iterable[Callable[["Encoder"], Result]]) -> Iterator[Result]:
         """Each task gets a thread and an encoder of its own, and what those gather is added up here in order."""
@@ -59,12 +72,12 @@ class Encoder:
             return task(part), part
 
         for result, part in in_order(partial(run, task) for task in tasks):
-            self._findings.add(part._findings)
+            self.findings.add(part.findings)
             self._refuse_doubt()
             yield result
 
     def warnings(self) -> list[str]:
-        return self._findings.warnings(self.schema.imported)
+        return self.findings.warnings(self.schema.imported)
 
     def table(self, table: pa.Table | pa.RecordBatch, first_row: int = 0) -> Matrix:
         if is_sparse(table):
@@ -170,7 +183,7 @@ class Encoder:
             if self.schema.imported and cells.seen & WORD:  # XGBoost's files do not say which features were booleans
                 cells = _with_truths_as_numbers(cells)
             is_familiar = feature.decimal is not None and self.delimiter == self.schema.delimiter
-            self._findings.note_numerals(cells, feature.decimal or ".", is_familiar)
+            self.findings.note_numerals(cells, feature.decimal or ".", is_familiar)
             values = cells.numbers(self.options.decimal or feature.decimal, feature.name in self.options.numeric)
         if feature.type == "categorical" and (wrong := (values < 0) | (values % 1 > 0) | (values >= 1 << 24)).any():
             row = int(wrong.argmax())
@@ -179,7 +192,7 @@ class Encoder:
 
     def _refuse_doubt(self) -> None:
         if self._sees_all and not self.options.decimal:
-            self._findings.refuse_doubt(self.delimiter)
+            self.findings.refuse_doubt(self.delimiter)
 
     def _codes(self, feature: Feature, column: pa.Array | pa.ChunkedArray, place: Place) -> Float32s:
         """Each distinct value is looked up once."""
@@ -194,7 +207,7 @@ class Encoder:
         unseen = [entry for entry in unknown if distinct[entry].lower() not in MISSING_WORDS]
         if unseen:
             counts = np.bincount(indices)
-            self._findings.note_unseen(feature.name, ((distinct[entry], int(counts[entry])) for entry in unseen))
+            self.findings.note_unseen(feature.name, ((distinct[entry], int(counts[entry])) for entry in unseen))
             codes[unseen] = -1 if self.schema.imported else np.nan
         return codes.take(indices)
 
@@ -213,7 +226,7 @@ class Encoder:
         values = np.asarray(pc.list_flatten(table[VALUES]))
         kept = (positions >= 0) & (positions < schema.n_features)
         if not kept.all():
-            self._findings.unknown_entries += int(np.count_nonzero(~kept))
+            self.findings.unknown_entries += int(np.count_nonzero(~kept))
             rows, positions, values = rows[kept], positions[kept], values[kept]
         if not schema.keeps_fields or FIELDS not in table.column_names:
             return self.entries(table.num_rows, rows, positions, values)
