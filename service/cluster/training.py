@@ -52,6 +52,7 @@ class ClusterSite:
     ) -> tuple[Outcome, HeldOut | None]:
         request, validation = self._request, self._request.validation
         if needs_all_rows(params, request.group is not None):  # only a search gets this far
+            on_round(0, {})
             outcome, held_out = self._on_one_worker(whole_runs.run, request, params, schedule)
             on_round(outcome.rounds_run, outcome.history)
             return outcome, held_out
