@@ -112,6 +112,9 @@ class _RemoteFile(io.RawIOBase):
     def __init__(self, store: ObjectStore, key: str) -> None:
         self._reader = obstore.open_reader(store, key)
 
+    def readable(self) -> bool:
+        return True
+
     def read(self, size: int = -1) -> bytes:
         return self._reader.read(size).to_bytes()
 

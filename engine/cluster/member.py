@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from distributed import Actor, get_worker
+from tblib.pickling_support import install as pickle_with_tracebacks
 
 from engine.cluster.errors import WorkerLostError
 
@@ -132,6 +133,6 @@ def _try(function: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return function(*arguments)
     except Exception as error:
-        error.add_note(f"On a Dask worker: {traceback.format_exc()}")
         traceback.clear_frames(error.__traceback__)  # or they would hold the rows until garbage is collected
-        return _Failure(error.with_traceback(None))
+        pickle_with_tracebacks(error)  # for the server's log
+        return _Failure(error)

@@ -137,8 +137,9 @@ def test_a_worker_may_have_no_rows(cluster, kind, n_rows, settings):
 def test_a_failure_on_one_worker_is_the_jobs_and_frees_the_others(cluster, dask):
     examples = make_examples(objective="binary:logistic")
     examples.targets.labels[1400] = 7
-    with pytest.raises(LabelError, match="row 1401 has 7"):
+    with pytest.raises(LabelError, match="row 1401 has 7") as caught:
         on_cluster(cluster, 3, TreeParams(objective="binary:logistic"), [examples], Schedule(1))
+    assert caught.traceback[-1].name == "check_labels"
     examples.targets.labels[1400] = 3e38
     with pytest.raises(DivergedError):
         on_cluster(cluster, 3, TreeParams(eta=1e30), [examples], Schedule(5))
