@@ -75,8 +75,9 @@ class DaskCluster:
 
 
 def _read_meter(dask_worker: Any) -> Counter[str]:
-    counted: Counter[str] = getattr(dask_worker, "meter", Counter())
-    meter = dask_worker.meter = Counter[str]()
+    counted = Counter[str](getattr(dask_worker, "meter", ()))
+    meter: Counter[str] = Counter()
+    dask_worker.meter = meter
 
     async def count(**message: Any) -> Any:
         meter.update({message["function"]: 1, "bytes": len(pickle.dumps(message["args"]))})
