@@ -5,13 +5,13 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from sys import getsizeof
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar, cast
 
 import anyio
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic_core import from_json
-from starlette.datastructures import UploadFile
+from starlette.datastructures import Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from service.errors import InvalidInputError, TooLargeError
@@ -58,7 +58,7 @@ async def receive_file(request: Request, files: FileStore, limits: Limits) -> As
     chunks = _chunks(request, limits.max_upload_bytes, "Send a smaller file, or raise BOOSTYARD_MAX_UPLOAD_BYTES.")
     with files.scratch_file() as path:
         if content_type.lower().startswith(FORM_TYPE):
-            upload = await _save_part(MultiPartParser(request.headers, chunks, max_files=1, max_fields=0), path)
+            upload = await _save_part(request.headers, chunks, path)
         else:
             await _save(chunks, path)
             upload = Upload(path, content_type or None)
@@ -90,21 +90,23 @@ async def _save(chunks: AsyncIterator[bytes], path: Path) -> None:
         await file.writelines(pending)
 
 
-async def _save_part(parser: MultiPartParser, path: Path) -> Upload:
+async def _save_part(headers: Headers, chunks: AsyncGenerator[bytes], path: Path) -> Upload:
+    class Parser(MultiPartParser):
+        def on_headers_finished(self) -> None:
+            """The file goes straight to its place, and not by way of the system's temporary folder."""
+            super().on_headers_finished()
+            if self._current_part.file:
+                self._current_part.file.file = cast(BinaryIO, file.wrapped)
+
     remedy = "Send one file as the field `file`, and any options in the query string."
-    try:
-        form = await parser.parse()
-    except MultiPartException as failure:
-        raise InvalidInputError(f"The form cannot be read. {failure.message} {remedy}") from None
-    try:
-        if not isinstance(part := form.get("file"), UploadFile):
-            raise InvalidInputError(f"The form has no field `file`. {remedy}")
-        async with await anyio.open_file(path, "wb") as file:
-            while chunk := await part.read(_WRITE_BYTES):
-                await file.write(chunk)
-        return Upload(path, part.content_type, part.filename)
-    finally:
-        await form.close()
+    async with await anyio.open_file(path, "wb") as file:
+        try:
+            form = await Parser(headers, chunks, max_files=1, max_fields=0).parse()
+        except MultiPartException as failure:
+            raise InvalidInputError(f"The form cannot be read. {failure.message} {remedy}") from None
+    if not isinstance(part := form.get("file"), UploadFile):
+        raise InvalidInputError(f"The form has no field `file`. {remedy}")
+    return Upload(path, part.content_type, part.filename)
 
 
 class JsonRoute(APIRoute):

@@ -94,7 +94,7 @@ def _check_layout(forest: Forest) -> None:
 def _check_links(forest: Forest) -> None:
     """Children that come after their parent rule out cycles; one parent each then makes every tree a tree."""
     splits = np.flatnonzero(forest.left != LEAF)
-    trees = np.searchsorted(forest.tree_starts, splits, side="right") - 1
+    trees = np.repeat(np.arange(forest.n_trees), np.diff(splits.searchsorted(forest.tree_starts)))
     children = forest.tree_starts[trees] + forest.left[splits]
     require(children > splits, "a child comes before its parent")
     require(children + 1 < forest.tree_starts[trees + 1], "a child lies outside its tree")
@@ -107,8 +107,9 @@ def _check_categories(forest: Forest) -> None:
     require(sizes[forest.left == LEAF] == 0, "a leaf has categories")
     if np.any((codes < 0) | (codes >= MAX_CATEGORIES)):
         raise ModelFileError(f"The model has a category code outside 0 to {MAX_CATEGORIES - 1:,}. Use dense codes.")
-    falls = np.flatnonzero(np.diff(codes) <= 0) + 1
-    require(np.isin(falls, forest.category_starts), "a node's categories repeat or are out of order")
+    in_order = np.concatenate([[True], codes[1:] > codes[:-1], [True]])
+    in_order[forest.category_starts] = True
+    require(in_order, "a node's categories repeat or are out of order")
 
 
 def _check_numbers(model: TreeModel) -> None:

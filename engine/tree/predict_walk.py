@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 
 from engine.arrays import Float32s, Float64s, Int32s, Int64s
-from engine.jit import index, inline, kernel
+from engine.jit import as_int64, index, inline, kernel
 from engine.simd import Typed, blend, count_at_most, instruction, load, splat
 from engine.tree.forest import LEAF, Forest
 from engine.tree.predict_rows import Rows, value_at
@@ -78,9 +78,8 @@ def _link_nodes(
             first_edge, run_end = n_edges, -1
             for member in range(category_starts[node], category_starts[node + 1]):
                 code = categories[index(member)]
-                if code != run_end:
-                    edges[index(n_edges)] = code
-                    n_edges += 2
+                edges[index(n_edges)] = code  # kept only if a run starts here, which a branch would often mispredict
+                n_edges += 2 * (code != run_end)
                 edges[index(n_edges - 1)] = run_end = code + 1
             if n_edges > first_edge:
                 nodes[node, PAYLOAD] = first_edge
@@ -110,11 +109,13 @@ def _goes_right(nodes: Int32s, edges: Float32s, node: int, rows: Rows, row: int)
     if detail < 2:
         passed = np.int64(value >= payload(nodes, node))
     else:
-        passed, first, n_edges = np.int64(0), nodes[index(node), PAYLOAD], detail >> 1
-        for done in range(0, n_edges, _EDGES_AT_ONCE):
-            own = ~np.uint64(0) >> index(max(0, done + _EDGES_AT_ONCE - n_edges))
-            some_edges = load(edges, first + done, _EDGES_AT_ONCE)
-            passed += count_at_most(blend(own, some_edges, splat(np.float32(np.nan), _EDGES_AT_ONCE)), value)
+        first, n_edges = as_int64(nodes[index(node), PAYLOAD]), as_int64(detail >> 1)
+        while n_edges > _EDGES_AT_ONCE:  # bisect, passing over an even number of edges
+            skipped = n_edges >> 2 << 1
+            first += skipped * (edges[index(first + skipped - 1)] <= value)
+            n_edges -= skipped
+        own, nothing = ~np.uint64(0) >> index(_EDGES_AT_ONCE - n_edges), splat(np.float32(np.nan), _EDGES_AT_ONCE)
+        passed = count_at_most(blend(own, load(edges, first, _EDGES_AT_ONCE), nothing), value)
     return (passed | (np.isnan(value) & detail)) & 1
 
 

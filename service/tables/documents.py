@@ -1,14 +1,12 @@
 """JSON and JSON Lines."""
 
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 from typing import Any
 
 import orjson
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from engine.arrays import UInt8s
 from engine.jit import kernel
@@ -17,8 +15,9 @@ from service.tables.layout import TextBlock
 from service.tables.long_json import LongArray, load_lazily
 from service.tables.options import Limits
 from service.tables.source import Source
-from service.tables.spans import Spans, read_only_bytes
-from service.tables.typed import from_values
+from service.tables.spans import read_only_bytes
+from service.tables.typed import from_values, text_column
+from service.tables.uniform_json import UniformBlock, split_uniform
 
 _CELLS_PER_BLOCK = 1 << 16  # few enough that no one call on them holds up other threads
 _LEAST_ROWS_PER_BLOCK = 512
@@ -59,17 +58,12 @@ def _depth(text: UInt8s) -> int:
     return deepest
 
 
-def read_rows(source: Source) -> Iterator[tuple[list[Any], Place]]:
-    """Batches of rows, each row as JSON gave it."""
-    if source.format == "jsonl":
-        for block in source.blocks():
-            _check_depth(block.text, source.limits)
-            lines = [
-                (line, text) for line, text in enumerate(block.text.splitlines(), block.first_line) if text.strip()
-            ]
-            yield [_load(text, line) for line, text in lines], partial(_line, [line for line, _ in lines])
-        return
-    yield from rows_in(read_document(source), source.limits)
+def read_lines(source: Source) -> Iterator[tuple[list[Any], Place]]:
+    """Batches of the rows of JSON Lines, each row as JSON gave it."""
+    for block in source.blocks():
+        _check_depth(block.text, source.limits)
+        lines = [(line, text) for line, text in enumerate(block.text.splitlines(), block.first_line) if text.strip()]
+        yield [_load(text, line) for line, text in lines], partial(_line, [line for line, _ in lines])
 
 
 def read_document(source: Source) -> bytearray:
@@ -81,6 +75,7 @@ def read_document(source: Source) -> bytearray:
 
 
 def rows_in(text: bytearray, limits: Limits) -> Iterator[tuple[list[Any], Place]]:
+    """Batches of a document's rows."""
     _check_depth(text, limits)
     rows, start = iter(_rows_of(load_lazily(text, partial(_load, line=1)))), 0
     for first in rows:
@@ -145,15 +140,6 @@ def _is_numbered(value: Any) -> bool:
     return isinstance(value, dict) and all(map(str.isdigit, value))
 
 
-def text_column(name: str, values: Sequence[Any], place: Place) -> Spans:
-    """Values from JSON or a workbook as text, so that their column is typed as a CSV's is."""
-    column = from_values(name, values, place)
-    text = column.cast(pa.string())
-    if pa.types.is_floating(column.type):  # a further zero shows that 1.234 has no thousands separator
-        text = pc.replace_substring_regex(text, r"^(-?[1-9]\d?\d?\.\d\d\d)$", r"\10")
-    return Spans.of(text)
-
-
 class JsonTable:
     """An absent key is a missing value."""
 
@@ -163,16 +149,35 @@ class JsonTable:
         self.names: list[str] = []
 
     def parts(self) -> Iterator[Callable[[], TextBlock]]:
-        for rows, place in read_rows(self._source):
+        source = self._source
+        if source.format == "jsonl":
+            return self._parsed(read_lines(source))
+        text = read_document(source)
+        first, blocks = split_uniform(text, source.limits.max_columns) or (None, [])
+        if not isinstance(first, dict):
+            return self._parsed(rows_in(text, source.limits))
+        self._meet(first)
+        return (partial(_in_place, list(first), block, text) for block in blocks)
+
+    def _meet(self, keys: Iterable[str]) -> None:
+        self._keys.update(dict.fromkeys(keys))
+        self._source.check_width(len(self._keys))
+        self.names = [unicodedata.normalize("NFC", key.strip()) for key in self._keys]
+
+    def _parsed(self, batches: Iterable[tuple[list[Any], Place]]) -> Iterator[Callable[[], TextBlock]]:
+        for rows, place in batches:
             for number, row in enumerate(rows):
                 if not isinstance(row, dict):
                     raise UnreadableFileError(f"{place(number).capitalize()} is {quote(row)}, not an object. {_FORMS}")
-            self._keys.update(dict.fromkeys(chain.from_iterable(rows)))
-            self._source.check_width(len(self._keys))
+            self._meet(chain.from_iterable(rows))
             self._source.check_unpacked(len(rows) * len(self._keys) * 4)
-            self.names = [unicodedata.normalize("NFC", key.strip()) for key in self._keys]
             yield partial(_to_block, list(self._keys), rows, place)
 
 
 def _to_block(keys: list[str], rows: list[dict[str, Any]], place: Place) -> TextBlock:
-    return TextBlock([text_column(key, [row.get(key) for row in rows], place) for key in keys], len(rows), place)
+    columns = [text_column(from_values(key, [row.get(key) for row in rows], place)) for key in keys]
+    return TextBlock(columns, len(rows), place)
+
+
+def _in_place(keys: list[str], block: UniformBlock, text: bytearray) -> TextBlock:
+    return TextBlock([block.as_text(at, key, text) for at, key in enumerate(keys)], block.starts.shape[1], block.place)

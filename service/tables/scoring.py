@@ -12,7 +12,7 @@ from engine.arrays import Float32s
 from engine.data.matrix import Matrix
 from service.tables.columnar import read_batches
 from service.tables.delimited import DelimitedTable
-from service.tables.documents import read_document, read_rows, rows_in
+from service.tables.documents import read_document, read_lines, rows_in
 from service.tables.encode import Encoded, Encoder, encode_table, stack
 from service.tables.errors import ColumnError, rows_from
 from service.tables.ingest import ingest
@@ -47,7 +47,7 @@ def read_for_schema(
         case "json":
             parts = _from_json(file, encoder)
         case "jsonl":
-            parts = (encode_any_rows(encoder, rows, place) for rows, place in read_rows(file) if rows)
+            parts = (encode_any_rows(encoder, rows, place) for rows, place in read_lines(file) if rows)
         case "parquet" | "arrow":
             parts = encoder.in_parallel(_columnar_tasks(file, encoder))
         case _:

@@ -98,6 +98,14 @@ def as_text(column: pa.Array) -> pa.StringArray:
     return column.cast(pa.string())
 
 
+def text_column(column: pa.Array) -> Spans:
+    """Values from JSON or a workbook as text, so that their column is typed as a CSV's is."""
+    text = column.cast(pa.string())
+    if pa.types.is_floating(column.type):  # a further zero shows that 1.234 has no thousands separator
+        text = pc.replace_substring_regex(text, r"^(-?[1-9]\d?\d?\.\d\d\d)$", r"\10")
+    return Spans.of(text)
+
+
 def count_values(column: pa.Array) -> tuple[pa.Array, Int64s]:
     """The distinct values of a stored column, and how often each occurs. Missing is null, or empty in text."""
     if column.type == pa.string():

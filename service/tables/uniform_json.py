@@ -17,8 +17,9 @@ from engine.simd import load
 from service.tables.cells import Cells
 from service.tables.errors import Place, rows_from
 from service.tables.intrinsics import bytes_between, lowest_bit
+from service.tables.numerals import BEYOND_INT64, DOUBTFUL_POINT, FRACTION, scan_numerals
 from service.tables.spans import WINDOW, Spans, read_only_bytes
-from service.tables.typed import from_values
+from service.tables.typed import from_values, text_column
 
 _CELLS_PER_BLOCK, _LEAST_ROWS_PER_BLOCK = 250_000, 500  # not powers of two, which crowd the cache
 _NULL, _NUMBER, _STRING, _TRUTH = 0, 1, 2, 4
@@ -53,6 +54,19 @@ class UniformBlock(NamedTuple):
             return Spans(self.text, cells.starts + quoted, cells.ends - quoted)
         written = ",".join([value or "null" for value in cells.to_arrow().to_pylist()])
         return from_values(name, orjson.loads(f"[{written}]"), self.place)
+
+    def as_text(self, at: int, name: str, document: bytearray) -> Spans:
+        """What `text_column` would make of its values. It writes to `document`, outside any value."""
+        if self.kinds[at] == _NUMBER:
+            starts, ends = self.starts[at], self.ends[at]
+            flags, values, seen, _ = scan_numerals(Spans(self.text, starts, ends))
+            only_seems_fractional = seen & (FRACTION | DOUBTFUL_POINT) and not (np.floor(values) < values).any()
+            if not (seen & BEYOND_INT64 or only_seems_fractional):
+                doubtful = flags & DOUBTFUL_POINT != 0
+                np.frombuffer(document, np.uint8)[ends[doubtful]] = _ZERO
+                return Spans(self.text, starts, ends + doubtful)
+        column = self.column(at, name, is_numeric=False)
+        return column if isinstance(column, Spans) else text_column(column)
 
 
 def split_uniform(text: bytearray, max_columns: int) -> tuple[object, list[UniformBlock]] | None:

@@ -11,10 +11,10 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from service.tables.cells import cell_text
-from service.tables.documents import text_column
 from service.tables.errors import UnreadableFileError, quote, quote_some
 from service.tables.layout import HEAD_ROWS, TextBlock, find_layout
 from service.tables.source import Source
+from service.tables.typed import from_values, text_column
 
 _ROWS_PER_BLOCK = 1 << 15
 _BYTES_PER_CELL = 8
@@ -41,7 +41,7 @@ class WorkbookTable:
 
         rows = self._rows[start : start + _ROWS_PER_BLOCK]
         columns = zip(self.names, zip(*rows, strict=True), strict=True)
-        return TextBlock([text_column(name, values, place) for name, values in columns], len(rows), place)
+        return TextBlock([text_column(from_values(name, values, place)) for name, values in columns], len(rows), place)
 
 
 def _read_sheet(source: Source) -> list[list[Any]]:

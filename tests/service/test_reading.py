@@ -167,3 +167,11 @@ def test_a_dataset_that_lost_a_category_is_not_evaluated(api):
     path, file = f"/v1/models/{model}/evaluate", "land,y\nNA,5\n,9\n"
     assert "`categorical`" in refusal(api.post(path, json={"dataset": api.upload(file)}))
     assert ok(api.post(path, json={"dataset": api.upload(file, categorical="land")}))["metrics"]["rmse"] < 0.01
+
+
+@pytest.mark.parametrize("copies", [1, 10, 100])
+def test_a_body_scores_alike_from_memory_from_disk_and_from_a_form(api, regressor, frame, copies):
+    path, file = f"/v1/models/{regressor}/predict", pd.concat([frame] * copies).to_csv(index=False)
+    expected = api.predict(regressor, frame)["predictions"] * copies
+    for request in {"content": file}, {"content": file, "params": {"format": "csv"}}, {"files": {"file": file}}:
+        assert ok(api.post(path, **request))["predictions"] == expected

@@ -11,8 +11,7 @@ from service.errors import InvalidInputError
 from service.inference.answers import dump_json, for_json
 from service.tables import documents, long_json
 from service.tables.long_json import LongArray, load_lazily
-from service.tables.options import Limits, ReadOptions
-from service.tables.source import Source
+from service.tables.options import Limits
 
 
 def parse(text):
@@ -72,7 +71,7 @@ def test_no_call_to_the_parser_is_long(monkeypatch, form):
     }[form]
     sizes = []
     monkeypatch.setattr(documents, "_load", lambda text, line: sizes.append(len(text)) or orjson.loads(text))
-    blocks = list(documents.read_rows(Source(orjson.dumps(document), ReadOptions(format="json"), Limits())))
+    blocks = list(documents.rows_in(bytearray(orjson.dumps(document)), Limits()))
     assert [row for block, _ in blocks for row in block] == rows
     assert blocks[-1][1](len(blocks[-1][0]) - 1) == "row 100000"
     assert max(sizes) <= long_json.PIECE_BYTES + 2

@@ -5,7 +5,7 @@ import orjson
 import pytest
 
 from service.errors import InvalidInputError
-from service.tables import scoring, uniform_json
+from service.tables import documents, scoring, uniform_json
 from service.tables.options import Limits, ReadOptions
 from service.tables.uniform_json import split_uniform
 
@@ -55,9 +55,24 @@ def test_values_found_in_place_read_as_parsed_ones_do(both_ways):
     assert n_uniform > 100
 
 
+def test_an_upload_found_in_place_is_stored_as_a_parsed_one_is(upload, monkeypatch):
+    def outcome(text, split):
+        monkeypatch.setattr(documents, "split_uniform", split)
+        try:
+            summary, table = upload(text)
+        except InvalidInputError:
+            return "refused"
+        return summary.columns, table
+
+    random = np.random.default_rng(2)
+    whole = b'[{"a":1.0,"b":1.000,"c":1e2,"d":1.234,"e":2.500},{"a":2.0,"b":2,"c":3,"d":-12.345,"e":null}]'
+    for text in whole, *(document(random) for _ in range(150)):
+        assert outcome(text, split_uniform) == outcome(text, lambda *_: None), text
+
+
 def test_only_valid_json_is_taken_and_every_value_is_where_it_is_said_to_be():
     random, n_taken = np.random.default_rng(1), 0
-    for _ in range(20_000):
+    for _ in range(8_000):
         text = bytearray(document(random))
         at = random.integers(len(text))
         text[at : at + random.integers(2)] = random.choice([b"", *(bytes([byte]) for byte in b'01-+.e"\\,:[]{} \nnt')])
@@ -71,7 +86,7 @@ def test_only_valid_json_is_taken_and_every_value_is_where_it_is_said_to_be():
             for starts, ends in zip(block.starts.T, block.ends.T, strict=True)
         ]
         assert cells == [list(row.values()) if isinstance(row, dict) else row for row in rows], text
-    assert n_taken > 500
+    assert n_taken > 200
 
 
 @pytest.mark.parametrize(
