@@ -1,7 +1,6 @@
 """A real Dask scheduler and workers, each a process of its own, on loopback. Tests use it too."""
 
 import os
-import pickle
 import socket
 import subprocess
 import sys
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from distributed import Client
+from distributed.protocol import pickle
 
 _PATIENCE_SECONDS = 600
 

@@ -11,7 +11,7 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any, Self, TypeVar
 
-from distributed import Actor, Client
+from distributed import Client
 from distributed.client import ClosedClientError, FutureCancelledError
 
 from engine.cluster.errors import ClusterError, WorkerLostError
@@ -116,14 +116,14 @@ class Squad:
         loop: Any = cluster.client.loop
         self._enlisting = asyncio.run_coroutine_threadsafe(self._enlist(cluster.client), loop.asyncio_loop)
         try:
-            [actors] = self.results([self._enlisting])
+            self.results([self._enlisting])
         except BaseException:
             self.close()
             raise
-        self.lines = [Line(actor, loop) for actor in actors]
+        self.lines = [Line(cluster.client, address) for address in self.addresses]
         self._n_needed = n_needed
 
-    async def _enlist(self, client: Any) -> list[Actor]:
+    async def _enlist(self, client: Any) -> None:
         """Versions are asked for with a function of Python's own, which a worker can run even without boostyard."""
         workers = list({address.worker for address in self.addresses})
         for worker, theirs in (await client.run(version, "boostyard", workers=workers, on_error="return")).items():
@@ -133,8 +133,8 @@ class Squad:
                 has = f"boostyard {theirs}" if isinstance(theirs, str) else "no boostyard"
                 raise ClusterError(f"The Dask worker {worker} has {has}. Install boostyard[cluster] {own} on each.")
         self._holds += [client.submit(Door, key, key=key, workers=[on], actor=True) for on, key in self.addresses]
-        with client.as_current():  # which the actors then use
-            return [await hold for hold in self._holds]
+        for hold in self._holds:
+            await hold
 
     def __enter__(self) -> Self:
         return self

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from distributed import Actor, get_worker
+from distributed import get_worker
+from distributed.protocol import to_serialize
 from tblib.pickling_support import install as pickle_with_tracebacks
 
 from engine.cluster.errors import WorkerLostError
@@ -70,7 +71,7 @@ class Member:
             return self._mail.pop(label)
 
     def reach(self, other: Address) -> "Line":
-        return Line(Actor(Door, other.worker, other.key, self._worker), self._worker.loop)
+        return Line(self._worker, other)
 
 
 class Door:
@@ -99,8 +100,9 @@ class Door:
 class Line:
     """The way to a member, from the job's process or from another member."""
 
-    def __init__(self, actor: Actor, loop: Any) -> None:
-        self._actor, self._loop = actor, loop.asyncio_loop
+    def __init__(self, client_or_worker: Any, address: Address) -> None:
+        self._remote, self._key = client_or_worker.rpc(address.worker), address.key
+        self._loop = client_or_worker.loop.asyncio_loop
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         """Start `function(member, *arguments)`."""
@@ -113,14 +115,19 @@ class Line:
         return self._ask("read_news", None)
 
     def _ask(self, method: str, content: Any) -> Future[Any]:
+        """This is the request that Dask's `Actor` makes. That one never answers if the actor is gone."""
+
         async def ask() -> Any:
+            parcel = to_serialize(Parcel(content))
             try:
-                reply = await getattr(self._actor, method)(Parcel(content))
-            except (OSError, RuntimeError) as failure:  # Dask's own: the member's come in the parcel
+                reply = await self._remote.actor_execute(function=method, actor=self._key, args=[parcel])
+            except (OSError, KeyError) as failure:  # Dask's own: the member's come in the parcel
                 raise WorkerLostError from failure
-            if isinstance(reply.content, _Failure):
-                raise reply.content.error
-            return reply.content
+            if "exception" in reply:
+                raise reply["exception"]
+            if isinstance(answer := reply["result"].content, _Failure):
+                raise answer.error
+            return answer
 
         return asyncio.run_coroutine_threadsafe(ask(), self._loop)
 

@@ -1,6 +1,5 @@
 """A `predict` job on a cluster. Workers read and score runs of rows, and only the answers come back."""
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -17,8 +16,7 @@ from service.jobs.schemas import PredictRequest
 from service.jobs.scoring import rows_per_batch, score_rows
 from service.models.bundle import Bundle
 from service.tables.encode import Encoder
-
-_MOST_NAMED = 10_000
+from service.tables.findings import Findings
 
 
 class _Run(NamedTuple):
@@ -34,29 +32,17 @@ class _Desk(NamedTuple):
     team: Team
 
 
-class _PooledEncoder(Encoder):
-    """Warns of what other encoders have met, as if it had met it all itself."""
-
-    def met(self) -> tuple[dict[str, Counter[str]], int]:
-        return self._unseen, self._unknown_entries
-
-    def absorb(self, unseen: dict[str, Counter[str]], unknown_entries: int) -> None:
-        self._unknown_entries += unknown_entries
-        for name, counts in unseen.items():
-            listed = self._unseen[name]
-            listed.update(counts if len(listed) < _MOST_NAMED else {next(iter(listed)): counts.total()})
-
-
 def score_on_cluster(
     cluster: Cluster, errand: Errand, request: PredictRequest, bundle: Bundle
 ) -> tuple[Iterator[pa.Table], Encoder]:
     """The answers in order, and an encoder that then has the warnings."""
-    encoder = _PooledEncoder(bundle.layout.inputs, request.absent == "missing")
+    encoder = Encoder(bundle.layout.inputs, request.absent == "missing")
 
     def answers() -> Iterator[pa.Table]:
         [runs] = cluster.spread(_plan_runs, [None], errand, request)
-        for scored, met in cluster.spread(_score_run, runs, errand, request):
-            encoder.absorb(*met)
+        for scored, findings in cluster.spread(_score_run, runs, errand, request):
+            encoder.findings.add(findings)
+            encoder.findings.refuse_doubt(encoder.delimiter)
             yield scored
 
     return answers(), encoder
@@ -81,11 +67,9 @@ def _plan_runs(member: Member, _: None, errand: Errand, request: PredictRequest)
     ]
 
 
-def _score_run(
-    member: Member, run: _Run, errand: Errand, request: PredictRequest
-) -> tuple[pa.Table, tuple[dict[str, Counter[str]], int]]:
+def _score_run(member: Member, run: _Run, errand: Errand, request: PredictRequest) -> tuple[pa.Table, Findings]:
     files, bundle, team = _desk(member, errand)
-    encoder = _PooledEncoder(bundle.layout.inputs, request.absent == "missing")
+    encoder = Encoder(bundle.layout.inputs, request.absent == "missing")
     with files.row_groups(request.dataset, range(run.group, run.group + 1)).group(0) as batch:
         scored = score_rows(request, bundle, encoder, batch.slice(run.offset, run.n_rows), run.first_row, team)
-    return scored, encoder.met()
+    return scored, encoder.findings

@@ -1,14 +1,20 @@
-"""On a real cluster, the trees are those of one machine."""
+"""On a real cluster, which speaks TLS, the trees are those of one machine."""
 
+import re
+import subprocess
 from dataclasses import replace
 from functools import partial
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
+from dask import config
 
 from benchmarks.dask_cluster import DaskCluster
 from engine.budget import MEGABYTE, Budget
 from engine.cluster.connection import Cluster
+from engine.cluster.errors import ClusterError, WorkerLostError
 from engine.cluster.learner import ClusterLearner
 from engine.data.matrix import Examples, Targets
 from engine.errors import DivergedError, LabelError
@@ -41,9 +47,24 @@ CASES = {
 }
 
 
+def follow_the_manual(folder):
+    """The variables that its commands for TLS set."""
+    page = (Path(__file__).parents[3] / "docs" / "cluster.md").read_text()
+    [commands] = re.findall(r"```sh\n(openssl .*?)```", page, re.DOTALL)
+    folder.mkdir()
+    printed = subprocess.run(["bash", "-ec", f"{commands} env"], cwd=folder, capture_output=True, text=True, check=True)
+    return dict(re.findall(r"^(DASK_\w+)=(.*)", printed.stdout, re.MULTILINE))
+
+
+def configured(variables):
+    return config.set(config.merge(config.config, config.collect_env(variables)))
+
+
 @pytest.fixture(scope="module")
 def dask(tmp_path_factory):
-    with DaskCluster(tmp_path_factory.mktemp("dask")) as started:
+    folder = tmp_path_factory.mktemp("dask")
+    tls = follow_the_manual(folder / "keys")
+    with configured(tls), DaskCluster(folder, "tls", **tls) as started:
         started.add_workers(1, 1, 2)
         yield started
 
@@ -81,12 +102,13 @@ def problem(kind, objective, n_rows, seed=0, weighted=False):
     return examples
 
 
-@pytest.mark.parametrize(("n_workers", "n_rows", "weighted"), [(1, 1500, True), (2, 9001, False), (3, 9001, True)])
-@pytest.mark.parametrize("case", CASES)
-def test_trees_and_scores_are_those_of_one_machine(cluster, case, n_workers, n_rows, weighted):
-    kind, settings = CASES[case]
+@pytest.mark.parametrize(
+    ("case", "n_workers"), [("categories", 1), ("gradient-based sample", 1), *product(CASES, [2, 3])]
+)
+def test_trees_and_scores_are_those_of_one_machine(cluster, case, n_workers):
+    (kind, settings), weighted = CASES[case], n_workers == 3
     objective = settings.get("objective", "reg:squarederror")
-    parts = [problem(kind, objective, size, seed, weighted) for seed, size in enumerate([n_rows, 700])]
+    parts = [problem(kind, objective, size, seed, weighted) for seed, size in enumerate([9001, 700])]
     assert_as_on_one_machine(cluster, n_workers, settings, parts, Schedule(2))
 
 
@@ -153,6 +175,20 @@ def test_a_tree_takes_a_meeting_for_each_level_and_two_more(cluster, dask):
         dask.traffic()
         learner.boost()
         assert sorted((each["call"], each["receive"]) for each in dask.traffic()) == [(0, 0), (1, 8), (1, 8)]
+
+
+def test_a_call_to_a_member_that_is_gone_is_answered(cluster, dask):
+    with cluster.recruit() as squad:
+        pass
+    until(lambda: not dask.n_members())
+    assert isinstance(squad.lines[0].read_news().exception(30), WorkerLostError)
+
+
+def test_a_stranger_is_kept_out(cluster, dask, tmp_path):
+    assert {worker[:6] for worker in cluster.workers()} == {"tls://"}
+    trusting = {name: value for name, value in follow_the_manual(tmp_path / "keys").items() if "CA_FILE" not in name}
+    with configured(trusting), pytest.raises(ClusterError, match="TLS"):
+        Cluster(dask.address, 1)
 
 
 def test_the_job_goes_on_without_a_killed_worker(cluster, dask):

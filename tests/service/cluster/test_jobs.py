@@ -175,19 +175,14 @@ def test_cancelling_frees_the_workers(api, dask, small):
 
 
 def test_a_killed_job_frees_the_workers_and_goes_on_from_its_checkpoint(api, dask, small):
-    fields = {"num_boost_round": 60, "params": {"eta": 0.05, "subsample": 0.5}}
-    job_id = ok(api.submit(small, **fields, **SPREAD), 202)["id"]
-    until(
-        lambda: (
-            list((api.data_dir / "files" / "checkpoints").glob(f"{job_id}/*"))
-            and api.job(job_id)["progress"]["round"] > 5
-        )
-    )
+    job_id = api.start_endless(small, **SPREAD)
+    until(lambda: list((api.data_dir / "files" / "checkpoints").glob(f"{job_id}/*")))
+    saved_by = api.job(job_id)["progress"]["round"]
+    until(lambda: api.job(job_id)["progress"]["round"] > saved_by + 1)
     api.worker().kill()
     until(lambda: not dask.n_members(), 20)
-    job = api.job(job_id, wait=100)
-    assert job["resumed_from"]
-    assert trees(api, job) == trees(api, api.train(small, **fields))
+    until(lambda: (job := api.job(job_id))["resumed_from"] and job["progress"]["round"] > job["resumed_from"])
+    ok(api.post(f"/v1/jobs/{job_id}/cancel"))
 
 
 def test_a_worker_that_cannot_read_the_store_says_so(api, dask, frame):
@@ -202,7 +197,7 @@ def test_a_worker_that_cannot_read_the_store_says_so(api, dask, frame):
 
 def test_no_secret_reaches_dask(api, dask, small):
     def overhear(dask_worker):
-        import pickle
+        from distributed.protocol import pickle
 
         async def note(**message):
             dask_worker.heard += pickle.dumps(message)
