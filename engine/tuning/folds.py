@@ -4,11 +4,13 @@ Folds run one after another, so that only one is in memory. Each first stops by 
 the mean curve has stalled then go on, which gives the result of running them all in step.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
+from engine.errors import BudgetError, DivergedError, LabelError, ParameterError
 from engine.learning import History, Model
 from engine.objectives.registry import make_metrics
 from engine.params import CommonParams
@@ -16,7 +18,11 @@ from engine.training import Schedule
 from engine.tree.model import TreeModel
 from engine.tuning.held_out import HeldOut, pool, predict_sample
 from engine.tuning.runner import Deadline, Runner
-from engine.tuning.splits import Split
+from engine.tuning.splits import Pair, Split
+from engine.tuning.statistics import Features
+
+UNLUCKY = BudgetError, DivergedError, LabelError, ParameterError
+"""What may end one candidate's run and not another's."""
 
 
 @dataclass(frozen=True)
@@ -26,13 +32,15 @@ class Assessment:
     loss: float  # the deciding metric at the best round, negated if higher is better
     folds: list[dict[str, float]]  # each split's held-out scores at that round
     timed_out: bool
+    n_held: int  # rows, in all splits
 
 
 @dataclass
 class _Fold:
-    split: Split
+    split: Callable[[], Pair]
     history: History = field(default_factory=dict)
     n_rounds: int = 0
+    n_held: int = 0
     model_rounds: int = 0  # where the model of the latest run ends
     trees: TreeModel | None = None  # that model; other kinds can be large, and cannot be cut back to an earlier round
     held_out: HeldOut | None = None  # the answers of those other kinds
@@ -40,11 +48,16 @@ class _Fold:
 
 class CrossValidation:
     def __init__(
-        self, params: CommonParams, splits: Sequence[Split], runner: Runner, base: Model | None = None
+        self,
+        params: CommonParams,
+        splits: Sequence[Split],
+        runner: Runner,
+        base: Model | None = None,
+        by_statistics: Features = (),
     ) -> None:
         """Unless the runner is at a stage, each fold is one."""
         self._params, self._runner, self._base = params, runner, base
-        self._folds, self._metric = [_Fold(split) for split in splits], make_metrics(params)[-1]
+        self._folds, self._metric = [_Fold(partial(split, by_statistics)) for split in splits], make_metrics(params)[-1]
         self._deadline = Deadline(None)
 
     def assess(self, schedule: Schedule) -> Assessment:
@@ -73,6 +86,7 @@ class CrossValidation:
             loss=float(losses[best - 1]),
             folds=[{name: curve[best - 1] for name, curve in fold.history["validation"].items()} for fold in folds],
             timed_out=not stalled_at and length < schedule.rounds,
+            n_held=sum(fold.n_held for fold in folds),
         )
 
     def held_out(self, rounds: int) -> HeldOut | None:
@@ -103,7 +117,7 @@ class CrossValidation:
             for part, curves in outcome.history.items():
                 for name, values in curves.items():
                     fold.history.setdefault(part, {}).setdefault(name, [])[kept:] = values
-        fold.model_rounds = kept + outcome.best_round
+        fold.model_rounds, fold.n_held = kept + outcome.best_round, len(held.targets.labels)
         if isinstance(outcome.model, TreeModel):
             fold.trees = outcome.model
         else:

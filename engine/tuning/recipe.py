@@ -1,62 +1,53 @@
-"""Settings for boosted trees when none are given: a short race between shapes of tree, then a slower run for rounds."""
+"""Settings for boosted trees when none are given.
 
-import numpy as np
+A race at a high learning rate finds the shape of tree. One slower run on held-out rows finds the number of rounds. The
+refit keeps those rounds, and grows several trees in each, which averages their noise away as a lower rate would.
+"""
 
-from engine.objectives.registry import make_objective
-from engine.threads import SOLO
 from engine.training import Schedule
+from engine.tuning.effort import Effort
 from engine.tuning.folds import CrossValidation
+from engine.tuning.race import first_guess, race, short
 from engine.tuning.runner import Deadline, Runner
-from engine.tuning.subsets import take
-from engine.tuning.task import Choice, Settings, Task
+from engine.tuning.task import Choice, Task
 
-MOST_ROUNDS = 2000
 TOO_FEW_ROWS = (
     "Too few rows can be held out to choose settings by, so the model has cautious ones and no held-out score."
 )
-_SAMPLED_MARGINS = 200_000
-
-
-def row_hessian(task: Task) -> float:
-    """A typical row's hessian before the first tree. Penalties in this unit suit any loss, weights and label."""
-    objective, examples = make_objective(task.params), task.examples
-    if (share := _SAMPLED_MARGINS / (task.n_rows * objective.n_outputs)) < 1:
-        wanted = task.draw.share(0, share)
-        weights = examples.targets.weights
-        examples = take(examples, wanted) if wanted.any() and (weights is None or weights[wanted].any()) else examples
-    margins = np.empty((objective.n_outputs, len(examples.targets.labels)), np.float32)
-    intercepts = objective.intercepts(examples.targets, task.params.base_score)
-    margins[:] = intercepts[:, None] if examples.base_margins is None else examples.base_margins
-    gradients = np.empty((*margins.shape, 2), np.float32)
-    objective.fill_gradients(margins, examples.targets, gradients, 0, SOLO)
-    return float(gradients[:, :, 1].mean(dtype=np.float64)) or 1.0
-
-
-def first_guess(task: Task) -> Settings:
-    unit = row_hessian(task)
-    return {
-        "eta": 0.1,
-        "max_depth": 6,
-        "min_child_weight": unit,
-        "lambda": 5 * unit,
-        "subsample": 0.8,
-        "colsample_bynode": 0.5,
-        "max_cat_threshold": 16,
-    }
+_CAUTIOUS = {"eta": 0.1, "subsample": 1.0}
+_CAUTIOUS_ROUNDS = 30
+_MOST_ROWS, _MOST_ROUND_SECONDS = 1_000_000, 0.25  # of the run that finds the rounds; a larger table is sampled
+_ENOUGH_HELD, _FOLDS_ROUND_SECONDS = 1_600, 0.05
+_ROUNDS, _MOST_PARALLEL = 150, 5
+_PATIENCE = 20
 
 
 def choose_settings(task: Task, patience: int | None, time_limit: float | None, runner: Runner) -> Choice:
-    deadline, guess, splits = Deadline(time_limit), first_guess(task), task.splits(1_000_000)
-    if not splits:
-        return Choice(guess, 30, warnings=[TOO_FEW_ROWS])
+    deadline, effort = Deadline(time_limit), Effort(task)
+    winner = race(task, deadline.share(0.25), runner.at("search"))
+    if winner is None:
+        return Choice(first_guess(task) | _CAUTIOUS, _CAUTIOUS_ROUNDS, warnings=[TOO_FEW_ROWS])
+    by_statistics, settings = winner.by_statistics, winner.scaled(task.n_rows, _ROUNDS)
+    most_rounds, n_trees = effort.most_rounds(settings), effort.worthwhile_rounds(settings)
+    if task.validation is not None:  # the last run finds its own rounds
+        slower = winner.scaled(task.n_rows, _ROUNDS if time_limit else max(n_trees, _ROUNDS))
+        return Choice(slower, most_rounds, patience or 2 * _PATIENCE, by_statistics)
 
-    def loss(settings: Settings) -> float:
-        race = CrossValidation(task.params_with(settings | {"eta": 0.25}), splits, runner.at("search"))
-        return race.assess(Schedule(200, 10, deadline.share(0.08))).loss
-
-    best = min((guess | {"max_depth": depth} for depth in (3, 6, 8)), key=loss)
-    if task.validation is not None:
-        return Choice(best, MOST_ROUNDS, patience or 30)
-    folds = CrossValidation(task.params_with(best), splits, runner if task.n_folds else runner.at("holdout"))
-    assessment = folds.assess(Schedule(MOST_ROUNDS, patience or 30, deadline.share(0.4)))
-    return Choice(best, assessment.best_round, None, assessment, folds.held_out(assessment.best_round))
+    seconds = effort.round_seconds(settings)
+    most_rows = min(_MOST_ROWS, max(winner.n_rows, task.n_rows * _MOST_ROUND_SECONDS / seconds))
+    splits = task.splits(most_rows, _ENOUGH_HELD, _FOLDS_ROUND_SECONDS / seconds)
+    n_rows = task.n_rows if task.n_folds else min(task.n_rows, most_rows)
+    tried = winner.scaled(n_rows, _ROUNDS)
+    runner = runner if task.n_folds else runner.at("holdout")
+    folds = CrossValidation(task.params_with(tried), splits, runner, by_statistics=by_statistics)
+    work = len(splits) * n_rows / task.n_rows  # beside the refit's
+    assessment = folds.assess(Schedule(most_rounds, patience or _PATIENCE, deadline.share(work / (work + 1.5))))
+    rounds = assessment.best_round
+    held_out = folds.held_out(rounds)
+    if task.n_folds:  # their scores are to be those of the published settings
+        return Choice(tried, rounds, None, by_statistics, assessment, held_out)
+    n_parallel = 1 if time_limit else min(max(round(n_trees / rounds), 1), _MOST_PARALLEL)
+    # More rows, and less noise, both put overfitting off.
+    rate = tried["eta"] * (task.n_rows / n_rows) ** 0.15 * (1.1 if n_parallel == 1 else 1.3)
+    refit = settings | {"eta": short(rate), "num_parallel_tree": n_parallel}
+    return Choice(refit, rounds, None, by_statistics, assessment, held_out)

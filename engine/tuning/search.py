@@ -7,6 +7,7 @@ from itertools import zip_longest
 import numpy as np
 
 from engine.training import Schedule
+from engine.tuning.race import short
 from engine.tuning.runner import Deadline, Runner
 from engine.tuning.spaces import Space, space_of
 from engine.tuning.task import Choice, Settings, Task
@@ -38,9 +39,7 @@ class _Study:
 
     def ask(self) -> tuple[int, Settings]:
         asked = self._study.ask(dict(self._distributions))
-        drawn = {
-            name: float(f"{value:.3g}") if isinstance(value, float) else value for name, value in asked.params.items()
-        }
+        drawn = {name: short(value) if isinstance(value, float) else value for name, value in asked.params.items()}
         return asked.number, self._start | drawn
 
     def tell(self, trial: Trial) -> None:
@@ -53,7 +52,6 @@ class _Study:
 
 def tune(
     task: Task,
-    fixed: frozenset[str],
     rounds: int | None,
     patience: int | None,
     seconds: float,
@@ -62,9 +60,11 @@ def tune(
     run_trials: TrialRunner = one_at_a_time,
 ) -> Choice:
     """The best trial's settings, with enough of the `seconds` left to train them on all of the task's examples."""
-    deadline, space, splits = Deadline(seconds), space_of(task, fixed), task.splits()
+    deadline, space, splits = Deadline(seconds), space_of(task, seconds, runner), task.splits()
     study, trials, best = _Study(space, task.params.seed), list[Trial](), None
-    refit_cost = _REFIT_MARGIN * task.n_rows / (len(splits) * len(splits[0]()[0].targets.labels))  # of a trial's
+    refit_cost = (
+        _REFIT_MARGIN * task.n_rows / (len(splits) * len(splits[0](space.by_statistics)[0].targets.labels))
+    )  # of a trial's
 
     def proposals() -> Iterator[Proposal]:
         for _ in range(MOST_TRIALS if space.ranges else 1):
@@ -74,7 +74,9 @@ def tune(
             number, settings = study.ask()
             schedule = Schedule(rounds or space.rounds, patience or space.patience, max(allowed, 1e-9))
             loss = best.assessment.loss if best and best.assessment else math.inf
-            yield Proposal(number, settings, task.params_with(settings), schedule, _bars(trials), loss)
+            yield Proposal(
+                number, settings, task.params_with(settings), space.by_statistics, schedule, _bars(trials), loss
+            )
 
     for trial in run_trials(proposals(), splits, runner):
         study.tell(trial)
@@ -84,7 +86,7 @@ def tune(
             best = trial
     if best is None:
         raise next(trial.error for trial in trials if trial.error)
-    return Choice(best.proposal.settings, best.rounds, None, best.assessment, best.held_out)
+    return Choice(best.proposal.settings, best.rounds, None, space.by_statistics, best.assessment, best.held_out)
 
 
 def _bars(trials: list[Trial]) -> list[float]:

@@ -4,8 +4,13 @@ from typing import NamedTuple
 
 from engine.ffm.params import FfmParams
 from engine.params import TreeParams
-from engine.tuning.recipe import MOST_ROUNDS, first_guess, row_hessian
+from engine.tuning.effort import Effort
+from engine.tuning.race import race, row_hessian
+from engine.tuning.runner import Runner
+from engine.tuning.statistics import Features
 from engine.tuning.task import Settings, Task
+
+_TRIALS = 50
 
 
 class Range(NamedTuple):
@@ -21,40 +26,39 @@ class Space(NamedTuple):
     start: Settings  # the first trial; what has no range stays so in all of them
     rounds: int
     patience: int
+    by_statistics: Features = ()
 
 
-def space_of(task: Task, fixed: frozenset[str]) -> Space:
-    """`fixed` names the parameters that were given."""
+def space_of(task: Task, seconds: float, runner: Runner) -> Space:
+    """For a search of so many seconds. It leaves out the task's fixed parameters."""
     params = task.params
-    space = (
-        _trees(task)
-        if isinstance(params, TreeParams)
-        else _ffm(params)
-        if isinstance(params, FfmParams)
-        else _linear(task)
-    )
-    start = {name: value for name, value in space.start.items() if name not in fixed}
+    if isinstance(params, TreeParams):
+        space = _trees(task, seconds, runner)
+    else:
+        space = _ffm(params) if isinstance(params, FfmParams) else _linear(task)
+    start = task.open_among(space.start)
     ranges = {
         name: each._replace(low=min(each.low, start[name]), high=max(each.high, start[name]))
-        for name, each in space.ranges.items()
-        if name not in fixed
+        for name, each in task.open_among(space.ranges).items()
     }
     return space._replace(ranges=ranges, start=start)
 
 
-def _trees(task: Task) -> Space:
-    unit, start, counts = row_hessian(task), first_guess(task), task.examples.category_counts
+def _trees(task: Task, seconds: float, runner: Runner) -> Space:
+    """It starts from the winner of the no-settings race, at a rate that leaves time for many trials."""
+    winner, effort, unit = race(task, seconds / 5, runner), Effort(task), row_hessian(task)
+    assert winner
+    affordable = seconds / (_TRIALS * effort.round_seconds(winner.scaled(task.n_rows, 1)))
+    start = winner.scaled(task.n_rows, min(affordable, effort.worthwhile_rounds(winner.settings)))
     ranges = {
-        "eta": Range(0.02, 0.25),
-        "max_depth": Range(2, 12, log=False),
-        "min_child_weight": Range(0.01 * unit, unit * max(2, min(300, task.n_rows / 20))),
-        "lambda": Range(0.1 * unit, 1000 * unit),
-        "subsample": Range(0.5, 1.0, log=False),
+        "eta": Range(start["eta"] / 2, min(2 * start["eta"], 0.3)),
+        "max_leaves": Range(max(2, start["max_leaves"] // 4), 4 * start["max_leaves"]),
+        "min_child_weight": Range(0.01 * unit, unit * max(2, min(100, task.n_rows / 40))),
+        "lambda": Range(0.1 * unit, 500 * unit),
+        "subsample": Range(0.4, 1.0, log=False),
         "colsample_bynode": Range(0.1, 1.0),
     }
-    if counts is not None and counts.any():
-        ranges["max_cat_threshold"] = Range(2, 128)
-    return Space(ranges, start, MOST_ROUNDS, 30)
+    return Space(ranges, start, effort.most_rounds(start), 30, winner.by_statistics)
 
 
 def _linear(task: Task) -> Space:

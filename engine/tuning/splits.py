@@ -1,116 +1,53 @@
-"""Which rows are trained on, and which are held out to judge by."""
+"""Rows to train on and rows to judge by, as examples that successive runs can share."""
 
-import math
 from collections.abc import Callable
-from functools import cache, partial
+from dataclasses import replace
+from functools import partial
 
-import numpy as np
-
-from engine.arrays import Bools, Int32s
-from engine.data.matrix import Examples, Targets
-from engine.errors import LabelError
-from engine.objectives.registry import make_metrics, make_objective
+from engine.arrays import Bools
+from engine.data.matrix import Examples
 from engine.params import CommonParams
-from engine.threads import SOLO
-from engine.tuning.subsets import forget_unseen, is_small, source_of, spending, take, take_targets
-
-Sides = Callable[[], tuple[Bools, Bools]]
-"""Marks the rows to train on, and those to hold out."""
-Split = Callable[[], tuple[Examples, Examples]]
-"""Gives the rows to train on and those held out. Where memory allows they are the same objects, binned only once."""
+from engine.tuning.draw import Sides
+from engine.tuning.statistics import Features, Statistics
+from engine.tuning.subsets import forget_unseen, is_small, source_of, spending, take
 
 ROW_BYTES = 24  # a row's place in the draw and in a split, and copies of its label, weight and base margin
-_FOLDS = 5
-_ENOUGH_HELD, _MOST_HELD = 5_000, 100_000  # rows
-_NEVER_HELD = -1
-_LABEL_BANDS = 16
-_GOLDEN = np.uint32(0x9E3779B9)
+
+Pair = tuple[Examples, Examples]
 
 
-class Draw:
-    """Rows, or whole groups, in a shuffled order that keeps like labels together. Dealing them out stratifies them."""
+class Split:
+    def __init__(self, params: CommonParams, make: Callable[[], Pair], keeps: bool = True) -> None:
+        """If it `keeps` its latest examples, so it does their bins."""
+        self._params, self._make, self._keeps = params, make, keeps
+        self._latest: dict[Features, Pair] = {}
 
-    def __init__(self, targets: Targets, params: CommonParams) -> None:
-        self._targets, self._params = targets, params
-        starts, strata = targets.group_starts, _strata(targets, params)
-        is_held = np.ones(len(strata), np.bool_)
-        if starts is None and make_objective(params).task != "regression":
-            is_held = (np.bincount(strata) > 1)[strata]  # a class of one row is kept for training
-        if targets.weights is not None:
-            strata[(targets.weights if starts is None else targets.weights[starts[:-1]]) == 0] = strata.max() + 1
-        order = np.flatnonzero(is_held).astype(np.int32)
-        np.random.default_rng(params.seed % 2**64).shuffle(order)
-        places = np.full(len(strata), _NEVER_HELD, np.int32)
-        places[order[np.argsort(strata[order], kind="stable")]] = np.arange(len(order), dtype=np.int32)
-        self.n_units = len(order)  # rows or groups that can be held out
-        self._places: Int32s = places if starts is None else np.repeat(places, np.diff(starts))
-
-    def fold_sides(self, n_folds: int) -> list[Sides]:
-        def mark(number: int) -> tuple[Bools, Bools]:
-            held = (self._places % n_folds == number) & (self._places != _NEVER_HELD)
-            return ~held, held
-
-        return [partial(mark, number) for number in range(n_folds)]
-
-    def own_sides(self, most_rows: float = math.inf) -> list[Sides]:
-        """For a job that names no validation: one holdout, or several if they are small. None may be possible."""
-        n_rows = len(self._places)
-        if n_rows < _FOLDS * _ENOUGH_HELD and n_rows <= most_rows:
-            usable = [mark for mark in self.fold_sides(max(2, min(_FOLDS, self.n_units))) if self._can_judge(*mark())]
-            return usable[: round(_FOLDS * _ENOUGH_HELD / n_rows)]
-        held_share = min(1 / _FOLDS, _MOST_HELD / n_rows, most_rows / n_rows)
-        sides = self.share(held_share, min(1, held_share + most_rows / n_rows)), self.share(0, held_share)
-        return [lambda: sides] if self._can_judge(*sides) else []
-
-    def share(self, low: float, high: float) -> Bools:
-        """About `high - low` of every stratum. Ranges within 0 to 1 that do not overlap share no row."""
-        spread = self._places.view(np.uint32) * _GOLDEN  # multiples of the golden ratio fill any range evenly
-        inside: Bools = (spread >= int(low * 2**32)) & (spread <= int(high * 2**32) - 1)
-        return np.where(self._places == _NEVER_HELD, low > 0, inside)
-
-    def _can_judge(self, training: Bools, held: Bools, needs_score: bool = True) -> bool:
-        """Whether both sides have weight, and the deciding metric has a value on the held-out one."""
-        weights = self._targets.weights
-        if not all(side.any() and (weights is None or weights[side].any()) for side in (training, held)):
-            return False
-        if not needs_score:
-            return True
-        margins = np.zeros((make_objective(self._params).n_outputs, int(held.sum())), np.float32)
-        return not math.isnan(make_metrics(self._params)[-1].score(margins, take_targets(self._targets, held), SOLO))
-
-    def check_folds(self, n_folds: int, picks_best: bool) -> None:
-        if self.n_units < n_folds:
-            units = "rows" if self._targets.group_starts is None else "groups"
-            raise LabelError(
-                f"`validation.folds` is {n_folds}, but only {self.n_units} {units} can be held out. Use fewer folds."
-            )
-        for number, mark in enumerate(self.fold_sides(n_folds)):
-            if not self._can_judge(*mark(), picks_best):
-                raise LabelError(
-                    f"`{make_metrics(self._params)[-1].name}` is undefined on fold {number + 1} of {n_folds}, which "
-                    "lacks a class or has no weight. Use fewer folds, or end `eval_metric` with another metric."
-                )
+    def __call__(self, by_statistics: Features = ()) -> Pair:
+        if by_statistics in self._latest:
+            return self._latest[by_statistics]
+        self._latest.clear()
+        training, held = self._make()
+        if by_statistics:
+            statistics = Statistics(self._params, training, by_statistics)
+            training, held = statistics.training, statistics.applied_to(held)
+        pair = replace(training), replace(held)  # copies, whose bins go when they do
+        if self._keeps:
+            self._latest[by_statistics] = pair
+        return pair
 
 
-def _strata(targets: Targets, params: CommonParams) -> np.ndarray:
-    if targets.group_starts is not None:
-        return np.zeros(len(targets.group_starts) - 1, np.uint16)
-    if make_objective(params).task != "regression":
-        return np.rint(targets.labels).astype(np.uint16)
-    # Bands halve towards the top, so that each side gets its share of a long tail.
-    edges = np.unique(np.quantile(targets.labels, 1 - 0.5 ** np.arange(1, _LABEL_BANDS)))
-    return edges.searchsorted(targets.labels).astype(np.uint16)
-
-
-def make_splits(examples: Examples, sides: list[Sides], recodes: bool = True) -> list[Split]:
+def make_splits(params: CommonParams, examples: Examples, sides: list[Sides], recodes: bool = True) -> list[Split]:
     """With `recodes`, a category that only held-out rows have counts as missing."""
     n_rows, keeps = len(examples.targets.labels), len(sides) == 1 or is_small(examples, len(sides))
     others = (len(sides) - 1) * (source_of(examples.features).nbytes + ROW_BYTES * n_rows) * keeps
     examples = spending(examples, ROW_BYTES * n_rows + others)
 
-    def split(mark: Sides) -> tuple[Examples, Examples]:
+    def divide(mark: Sides) -> Pair:
         training, held = (take(examples, side) for side in mark())
         return forget_unseen(training, held) if recodes else (training, held)
 
-    splits = [partial(split, mark) for mark in sides]
-    return [cache(each) if keeps else each for each in splits]
+    return [Split(params, partial(divide, mark), keeps) for mark in sides]
+
+
+def sample_of(examples: Examples, validation: Examples, rows: Bools) -> Pair:
+    return forget_unseen(take(spending(examples, ROW_BYTES * len(rows)), rows), validation)

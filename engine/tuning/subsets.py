@@ -1,11 +1,11 @@
 """Some rows of a set of examples, read from it only when a learner asks, so that they can be paged as it can."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from engine.arrays import Bools, Float32s
+from engine.arrays import Bools, Float32s, Int64s
 from engine.data.matrix import Examples, Matrix, RowSource, SparseMatrix, Targets, load, take_rows
 
 _FEWEST_BATCH_ROWS, _MOST_BATCH_ROWS = 256, 2**16
@@ -92,12 +92,12 @@ def _join(parts: list[Matrix]) -> SparseMatrix:
     return SparseMatrix(row_starts, np.concatenate(features), np.concatenate(values), widths[0], all_fields)
 
 
-def slots_of(codes: Float32s) -> np.ndarray:
+def slots_of(codes: Float32s) -> Int64s:
     """For looking categories up: 0 for a missing one, else 1 + its code."""
-    return np.fmax(codes + 1, 0).astype(np.intp)
+    return np.fmax(codes + 1, 0).astype(np.int64)
 
 
-def translated(examples: Examples, tables: dict[int, Callable[[slice, np.ndarray], Float32s]]) -> Examples:
+def translated(examples: Examples, tables: Mapping[int, Callable[[slice, Int64s], Float32s]]) -> Examples:
     """Each of these categorical columns is replaced by `table(rows, slots)`."""
     source = source_of(examples.features)
 
@@ -121,7 +121,7 @@ def forget_unseen(training: Examples, held: Examples) -> tuple[Examples, Example
         for feature, flags in seen.items():
             flags[slots_of(np.asarray(batch)[:, feature])] = True
 
-    def renumbering(flags: Bools) -> Callable[[slice, np.ndarray], Float32s]:
+    def renumbering(flags: Bools) -> Callable[[slice, Int64s], Float32s]:
         codes = np.append(np.nan, np.where(flags, flags.cumsum() - 1, np.nan)).astype(np.float32)
         return lambda _rows, slots: codes[slots]
 

@@ -6,15 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from engine.errors import BudgetError, DivergedError, EngineError, LabelError, ParameterError
+from engine.errors import DivergedError, EngineError
 from engine.learning import History
 from engine.objectives.registry import make_metrics
 from engine.params import CommonParams, TreeParams
 from engine.training import Schedule
-from engine.tuning.folds import Assessment, CrossValidation
+from engine.tuning.folds import UNLUCKY, Assessment, CrossValidation
 from engine.tuning.held_out import HeldOut
 from engine.tuning.runner import Runner
 from engine.tuning.splits import Split
+from engine.tuning.statistics import Features
 from engine.tuning.task import Settings
 
 _FIRST_MILESTONE = 4  # in rounds, or for trees in rounds times `eta`, so that slow learners are not held against it
@@ -24,6 +25,7 @@ class Proposal(NamedTuple):
     number: int
     settings: Settings
     params: CommonParams
+    by_statistics: Features
     schedule: Schedule
     bars: list[float]  # the loss to have reached at each milestone; milestones double
     loss_to_beat: float
@@ -84,7 +86,9 @@ def run_trial(proposal: Proposal, splits: Sequence[Split], runner: Runner) -> Tr
     def ended(state: Literal["complete", "pruned", "failed"], loss: float | None, rounds: int) -> Trial:
         return Trial(proposal, state, loss, rounds, time.monotonic() - began, referee.marks)
 
-    folds = CrossValidation(proposal.params, splits, replace(runner, listener=listen, stage="search"))
+    folds = CrossValidation(
+        proposal.params, splits, replace(runner, listener=listen, stage="search"), None, proposal.by_statistics
+    )
     try:
         assessment = folds.assess(proposal.schedule)
         if not math.isfinite(assessment.loss):
@@ -95,5 +99,7 @@ def run_trial(proposal: Proposal, splits: Sequence[Split], runner: Runner) -> Tr
         return trial
     except _PrunedError:
         return ended("pruned", referee.loss, referee.rounds)
-    except (BudgetError, DivergedError, LabelError, ParameterError) as error:  # other settings may well succeed
-        return replace(ended("failed", None, referee.rounds), error=error)
+    except UNLUCKY as error:
+        return replace(
+            ended("failed", None, referee.rounds), error=error.with_traceback(None)
+        )  # its frames hold the rows

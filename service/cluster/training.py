@@ -10,9 +10,11 @@ from engine.cluster.learner import ClusterLearner
 from engine.learners import parse_params
 from engine.objectives.registry import make_metrics
 from engine.params import CommonParams, TreeParams
-from engine.training import Outcome, Schedule, run_rounds
+from engine.training import Schedule, run_rounds
 from engine.tree.model import TreeModel
-from engine.tuning.held_out import HeldOut, pool, predict_sample
+from engine.tuning.held_out import pool, predict_sample
+from engine.tuning.statistics import Features
+from engine.tuning.task import LastRun
 from service.cluster import whole_runs
 from service.cluster.access import Errand
 from service.cluster.refusals import needs_all_rows
@@ -48,22 +50,27 @@ class ClusterSite:
         return self._cluster.persevere(search)
 
     def run(
-        self, params: CommonParams, schedule: Schedule, on_round: OnRound, checkpoints: Checkpoints | None
-    ) -> tuple[Outcome, HeldOut | None]:
+        self,
+        params: CommonParams,
+        schedule: Schedule,
+        on_round: OnRound,
+        checkpoints: Checkpoints | None,
+        by_statistics: Features,
+    ) -> LastRun:
         request, validation = self._request, self._request.validation
-        if needs_all_rows(params, request.group is not None):  # only a search gets this far
+        if by_statistics or needs_all_rows(params, request.group is not None):  # only chosen settings get this far
             on_round(0, {})
-            outcome, held_out = self._on_one_worker(whole_runs.run, request, params, schedule)
-            on_round(outcome.rounds_run, outcome.history)
-            return outcome, held_out
+            last = self._on_one_worker(whole_runs.run, request, params, schedule, by_statistics)
+            on_round(last.outcome.rounds_run, last.outcome.history)
+            return last
         divide = partial(divide_dataset, self._errand, request, self.layout.features, self._category_counts)
         base = cast(TreeModel, self._base.model) if self._base else None
         validates = validation is not None and not validation.folds
         with ClusterLearner(self._cluster, cast(TreeParams, params), divide, base) as learner:
             outcome = run_rounds(learner.start, make_metrics(params), schedule, validates, on_round, checkpoints)
             if not validates:
-                return outcome, None
-            return outcome, pool(learner.visit_validation(partial(predict_sample, outcome.model)))
+                return LastRun(outcome, None, {})
+            return LastRun(outcome, pool(learner.visit_validation(partial(predict_sample, outcome.model))), {})
 
     def _on_one_worker(self, work: Callable[..., Result], *arguments: Any) -> Result:
         def attempt() -> Result:

@@ -11,10 +11,11 @@ from engine.cluster.member import PATIENCE_SECONDS, Address, Line, Member
 from engine.learners import parse_params
 from engine.learning import History
 from engine.params import CommonParams
-from engine.training import Outcome, Schedule, team_for
-from engine.tuning.held_out import HeldOut
+from engine.training import Schedule, team_for
 from engine.tuning.runner import Runner
 from engine.tuning.splits import Split
+from engine.tuning.statistics import Features
+from engine.tuning.task import LastRun
 from engine.tuning.trials import Proposal, Trial, run_trial
 from service.cluster.access import Errand
 from service.cluster.relay import Noticeboard
@@ -43,12 +44,18 @@ def choose(
 
 
 def run(
-    member: Member, errand: Errand, reporter: Reporter, request: TrainRequest, params: CommonParams, schedule: Schedule
-) -> tuple[Outcome, HeldOut | None]:
+    member: Member,
+    errand: Errand,
+    reporter: Reporter,
+    request: TrainRequest,
+    params: CommonParams,
+    schedule: Schedule,
+    by_statistics: Features,
+) -> LastRun:
     def on_round(done: int, _history: History) -> None:
         reporter.advance(done)
 
-    return _open(member, errand, reporter, request).run(params, schedule, on_round, None)
+    return _open(member, errand, reporter, request).run(params, schedule, on_round, None, by_statistics)
 
 
 def _open(member: Member, errand: Errand, reporter: Reporter, request: TrainRequest) -> LocalSite:

@@ -8,7 +8,7 @@ from engine.objectives.registry import make_objective
 from service.files import FileStore
 from service.jobs.attempt import Attempt, Reporter
 from service.jobs.checkpoints import JobCheckpoints, read_notes
-from service.jobs.choosing import Findings
+from service.jobs.choosing import Findings, reordered
 from service.jobs.schemas import TrainRequest
 from service.jobs.site import Site
 from service.models.bundle import Bundle
@@ -35,7 +35,7 @@ def fit(
             attempt = replace(attempt, checkpoint=None)  # it would belong to other findings
             findings = site.choose(request, reporter)
         notes, stage = findings, "train" if request.validation and not n_folds else _REFIT
-        findings.show(request, report)
+        findings.show(request, layout, report)
     else:
         findings = Findings.of_plain_job(request)
 
@@ -46,7 +46,7 @@ def fit(
 
     checkpoints = JobCheckpoints(attempt, params, files, reporter, checkpoint_seconds, notes)
     with checkpoints.before_exit():
-        outcome, held_out = site.run(params, schedule, on_round, checkpoints)
+        outcome, held_out, orders = site.run(params, schedule, on_round, checkpoints, findings.by_statistics)
     if report.resumed_from:
         report.seconds["train"] += findings.seconds
     scores, diagnostics = outcome.scores, findings.diagnostics
@@ -67,4 +67,4 @@ def fit(
     report.from_disk = bool(outcome.facts.get("from_disk"))
     if outcome.timed_out:
         reporter.warn([f"The time limit ended training after {outcome.rounds_run} of {schedule.rounds} rounds."])
-    return Bundle(outcome.model, layout, report.metrics, diagnostics)
+    return Bundle(outcome.model, reordered(layout, orders), report.metrics, diagnostics)

@@ -12,7 +12,7 @@ from engine.learners import check_continuable, parse_params
 from engine.objectives.registry import make_objective
 from engine.params import CommonParams, TreeParams
 from engine.tree.model import TreeModel
-from engine.tuning.splits import Draw
+from engine.tuning.draw import Draw
 from service.cluster.refusals import check_distributable
 from service.datasets.schemas import Dataset
 from service.datasets.store import DatasetStore

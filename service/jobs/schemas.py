@@ -128,6 +128,7 @@ class Chosen(BaseModel):
 
     params: dict[str, Any]
     num_boost_round: int
+    target_statistics: list[str] = Field([], description="Columns whose categories were ranked by their rows' labels.")
 
 
 class TrialSummary(BaseModel):

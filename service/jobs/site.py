@@ -9,10 +9,10 @@ from engine.learners import parse_params
 from engine.learning import History, Model
 from engine.params import CommonParams
 from engine.threads import Team
-from engine.training import Outcome, Schedule, train
-from engine.tuning.held_out import HeldOut, predict_sample
+from engine.training import Schedule, train
 from engine.tuning.runner import Runner
-from engine.tuning.task import Task
+from engine.tuning.statistics import Features
+from engine.tuning.task import LastRun, Task
 from engine.tuning.trials import TrialRunner, one_at_a_time
 from service.files import FileStore
 from service.jobs.attempt import Attempt, Reporter
@@ -39,8 +39,13 @@ class Site(Protocol):
         """Do the runs that come before the last."""
 
     def run(
-        self, params: CommonParams, schedule: Schedule, on_round: OnRound, checkpoints: Checkpoints | None
-    ) -> tuple[Outcome, HeldOut | None]:
+        self,
+        params: CommonParams,
+        schedule: Schedule,
+        on_round: OnRound,
+        checkpoints: Checkpoints | None,
+        by_statistics: Features,
+    ) -> LastRun:
         """Do the last run, and score a sample of the validation rows if there are any."""
 
 
@@ -61,20 +66,26 @@ class LocalSite:
         return choose(request, self.task, self.layout, self.base, runner, self.run_trials, reporter)
 
     def run(
-        self, params: CommonParams, schedule: Schedule, on_round: OnRound, checkpoints: Checkpoints | None
-    ) -> tuple[Outcome, HeldOut | None]:
-        validation = self.task.validation
-        outcome = train(
-            params,
-            self.task.examples,
-            schedule,
-            validation=validation,
-            base_model=self.base,
-            threads=self.threads,
-            on_round=on_round,
-            checkpoints=checkpoints,
+        self,
+        params: CommonParams,
+        schedule: Schedule,
+        on_round: OnRound,
+        checkpoints: Checkpoints | None,
+        by_statistics: Features,
+    ) -> LastRun:
+        return self.task.last_run(
+            by_statistics,
+            lambda examples, validation: train(
+                params,
+                examples,
+                schedule,
+                validation=validation,
+                base_model=self.base,
+                threads=self.threads,
+                on_round=on_round,
+                checkpoints=checkpoints,
+            ),
         )
-        return outcome, predict_sample(outcome.model, validation) if validation else None
 
 
 def open_site(

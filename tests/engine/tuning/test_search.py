@@ -20,8 +20,8 @@ def search(n_trials, given, trainer=train, at_once=1):
         while batch := list(islice(proposals, at_once)):
             yield from (run_trial(proposal, splits, runner) for proposal in reversed(batch))
 
-    task, trials = Task(parse_params(given), noisy(600), noisy(600, seed=1)), []
-    return tune(task, frozenset(given), None, None, 3600, Runner(trainer), trials.append, run_trials), trials
+    task, trials = Task(parse_params(given), noisy(600), noisy(600, seed=1), fixed=frozenset(given)), []
+    return tune(task, None, None, 3600, Runner(trainer), trials.append, run_trials), trials
 
 
 @pytest.mark.parametrize("at_once", [1, 4])
@@ -41,9 +41,8 @@ def test_every_trial_gets_the_same_examples_so_that_their_bins_are_reused():
         seen.append((examples, options["validation"]))
         return train(params, examples, schedule, **options)
 
-    search(3, {}, trainer)
-    assert len(seen) >= 3
-    assert len({(id(examples), id(held)) for examples, held in seen}) == 1
+    search(5, {}, trainer)
+    assert len({(id(examples), id(held)) for examples, held in seen[-5:]}) == 1
 
 
 def test_diverging_trials_are_listed_and_only_matter_if_all_do():

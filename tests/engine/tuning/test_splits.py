@@ -8,7 +8,8 @@ from engine.budget import Budget
 from engine.data.matrix import Examples, Targets, load
 from engine.errors import LabelError
 from engine.learners import parse_params
-from engine.tuning.splits import Draw, make_splits
+from engine.tuning.draw import Draw
+from engine.tuning.splits import make_splits
 from engine.tuning.subsets import take
 from tests.engine.tuning.problems import as_sparse, noisy
 
@@ -29,15 +30,15 @@ def test_a_large_table_gets_one_stratified_holdout_and_a_bounded_sample(rng):
     [mark] = Draw(Targets(labels), CLASSES).own_sides(40_000)
     training, held = mark()
     assert not (training & held).any()
-    assert np.bincount(labels[held].astype(int)) == pytest.approx([19_800, 190, 10], abs=3)
-    assert np.bincount(labels[training].astype(int)) == pytest.approx([39_600, 380, 20, 1], abs=3)
+    assert np.bincount(labels[held].astype(int)) == pytest.approx([7_920, 76, 4], abs=3)
+    assert np.bincount(labels[training].astype(int)) == pytest.approx([31_680, 304, 16, 1], abs=3)
 
 
 def test_groups_stay_whole(rng):
     starts = np.concatenate([[0], rng.integers(1, 9, 40).cumsum()])
     groups = np.repeat(np.arange(40), np.diff(starts)).astype(np.float32)
     examples = Examples(groups[:, None], Targets(groups % 2, None, starts))
-    for split in make_splits(examples, Draw(examples.targets, NUMBERS).fold_sides(4)):
+    for split in make_splits(NUMBERS, examples, Draw(examples.targets, NUMBERS).fold_sides(4)):
         for part, n_groups in zip(split(), (30, 10), strict=True):
             numbers, firsts = np.unique(load(part.features), return_index=True)
             assert_array_equal(part.targets.group_starts[:-1], firsts)
@@ -48,7 +49,7 @@ def test_groups_stay_whole(rng):
 def test_a_category_that_only_held_out_rows_have_is_missing():
     examples = noisy(200, n_categories=80)
     for mark in Draw(examples.targets, NUMBERS).fold_sides(3):
-        training, held = make_splits(examples, [mark])[0]()
+        training, held = make_splits(NUMBERS, examples, [mark])[0]()
         before = [examples.features[side, 3].tolist() for side in mark()]
         dictionary = {code: number for number, code in enumerate(sorted(set(before[0])))}
         assert set(before[1]) - dictionary.keys()
@@ -78,4 +79,4 @@ def test_folds_that_cannot_be_judged_are_refused_or_skipped():
     draw.check_folds(5, picks_best=False)
     with pytest.raises(LabelError, match="`auc` is undefined on fold"):
         draw.check_folds(5, picks_best=True)
-    assert [targets.labels[mark()[1]].sum() for mark in draw.own_sides()] == [1, 1]
+    assert [targets.labels[mark()[1]].sum() for mark in draw.own_sides(enough_held=100)] == [1, 1]
