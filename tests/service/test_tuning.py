@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost
 
-from tests.service.harness import ok, refusal, until
+from benchmarks import defaults
+from tests.service.harness import new_name, ok, refusal, until
 
 AUTO = {"num_boost_round": None}
 FOLDS = {"num_boost_round": 20, "validation": {"folds": 3}, "early_stopping_rounds": 3}
@@ -142,3 +144,37 @@ def test_what_cannot_be_searched_or_folded_is_refused(api, dataset, regressor):
     assert "Too few rows" in refusal(api.submit(two_rows, **TUNE))
     job = api.train(two_rows, **AUTO)
     assert ("validation" in job["metrics"], job["warnings"][-1][:12]) == (False, "Too few rows")
+
+
+def test_many_categories_are_learnt_without_overfitting_and_the_model_is_an_ordinary_one(api, rng):
+    effects, shops = rng.standard_normal(600), rng.integers(0, 600, 6500)
+    table = pd.DataFrame({"shop": shops, "ticket": [f"t{row}" for row in range(6500)], "x": rng.standard_normal(6500)})
+    table["y"] = table.x + effects[shops] + rng.standard_normal(6500)
+    seen, fresh = table[:5500], table[5500:]
+    job = api.train(dataset := api.upload(seen), **AUTO, categorical=["shop"])
+    assert job["chosen"]["target_statistics"] == ["shop", "ticket"]
+    predictions = api.predict(job["model"], fresh)["predictions"]
+    error = np.sqrt(np.mean((fresh.y - predictions) ** 2))
+    assert error < 1.15  # 1 is the noise, and ignoring the shops gives 1.41
+    assert job["metrics"]["validation"]["rmse"] == pytest.approx(error, rel=0.08)
+
+    rows = seen[:200].drop(columns="y")
+    margins = api.predict(job["model"], rows)["predictions"]
+    shares = api.predict(job["model"], rows, output="contributions")["predictions"]
+    assert np.sum(shares, axis=1) == pytest.approx(margins, abs=1e-4)
+    file = api.get(f"/v1/models/{job['model']}/export", params={"format": "xgboost"}).content
+    booster = xgboost.Booster(model_file=bytearray(file))
+    matrix = xgboost.DMatrix(rows.astype({"shop": "category", "ticket": "category"}), enable_categorical=True)
+    assert booster.predict(matrix) == pytest.approx(margins, abs=1e-4)
+    assert booster.predict(matrix, pred_contribs=True) == pytest.approx(np.array(shares), abs=1e-4)
+    imported = ok(api.post(f"/v1/models/{new_name()}/import", content=file), 201)["model"]
+    assert api.predict(imported, rows)["predictions"] == pytest.approx(margins, abs=1e-4)
+    continued = api.train(dataset, base_model=job["model"], num_boost_round=1, params={"eta": 0})
+    assert api.predict(continued["model"], rows)["predictions"] == margins
+
+
+@pytest.mark.usefixtures("real_data")
+@pytest.mark.parametrize("name", ["higgs", "criteo", "adult"])
+def test_real_tables_are_learnt_better_than_by_default_in_xgboost_and_lightgbm(api, name):
+    parts = defaults.TABLES[name], *defaults.split(defaults.TABLES[name])
+    assert defaults.ours(api, *parts)[0] < min(defaults.theirs(peer, *parts, 1)[0] for peer in ("XGBoost", "LightGBM"))
