@@ -4,14 +4,14 @@ import ctypes
 import gc
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
 
 from engine.budget import MEGABYTE
+from service.cgroups import CGROUP_ROOT, read_limits
 
-_LIMIT_FILES = "memory.max", "memory/memory.limit_in_bytes"  # cgroup v2, then v1
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # as glibc's malloc.h numbers them
 _FRUGAL_BLOCK, _LAVISH_BLOCK = MEGABYTE // 4, 32 * MEGABYTE  # the second is what glibc grows to if left alone
 _USUAL_GC_THRESHOLD = 700
@@ -19,13 +19,10 @@ _LIBC = ctypes.CDLL(None)
 _IS_GLIBC = hasattr(_LIBC, "malloc_trim")
 
 
-def usable_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """The smaller of the machine's memory and the container's limit, in bytes."""
-    size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    for name in _LIMIT_FILES:
-        with suppress(OSError, ValueError):  # "max" means none
-            size = min(size, int((cgroup / name).read_text()))
-    return size
+def usable_memory(cgroup: Path = CGROUP_ROOT) -> int:
+    """The smaller of the machine's memory and the cgroup's limit, in bytes."""
+    limits = read_limits(cgroup, "", "memory.max") + read_limits(cgroup, "memory", "memory.limit_in_bytes")
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *(size for (size,) in limits)])
 
 
 @contextmanager
