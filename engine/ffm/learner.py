@@ -33,6 +33,7 @@ _FREQUENT = 1 / 400  # of the rows
 _COPY_BYTES = 4 << 20  # for each thread
 _BYTES_PER_ROW = 40  # weights, offsets, order and scores
 _FLOOR = 1e-9
+_MODELS_AT_PEAK = 3  # while the result is written to a file, or a checkpoint with its best round is taken up
 
 
 class FfmLearner:
@@ -48,6 +49,7 @@ class FfmLearner:
         team: Team,
         resumed: Snapshot | None = None,
     ) -> None:
+        n_models = _MODELS_AT_PEAK + (base is not None)
         if resumed:
             base = cast(FfmModel, resumed.model)
         if base is not None:
@@ -71,7 +73,7 @@ class FfmLearner:
         self._members = max(1, min(team.size, n_tokens * shape.stride // _FACTORS_PER_THREAD))
         self._frequent = self._frequent_slots(n_rows, shape)
         n_entries = self._n_slots + 2 * len(self._frequent) * self._members
-        self._fit_in_budget(encoding, shape, n_entries)
+        self._fit_in_budget(encoding, shape, n_entries + (n_models - 1) * self._n_slots)
         self._entries = zero_entries(n_entries, shape)
         self._start_entries(shape, base)
         self._pairs = [make_pairs(shape) for _ in range(self._members)]
@@ -198,9 +200,8 @@ class FfmLearner:
                 f"`factors` are too many. Use under {int((MAX_PARTNERS / shape.width) ** 0.5):,}, or change `booster`."
             )
         budget, n_known = self._examples.budget, len(encoding.keys)
-        best_round = self._n_slots if "validation" in self._parts else 0
         needed = (
-            (n_entries + best_round + shape.n_fields * self._team.size) * entry_bytes(shape)
+            (n_entries + shape.n_fields * self._team.size) * entry_bytes(shape)
             + n_known * (BYTES_PER_FEATURE + 8 * self._members)
             + sum(_BYTES_PER_ROW * batches.n_rows for _, batches in self._parts.values())
         )

@@ -1,14 +1,19 @@
 import tracemalloc
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from engine.budget import MEGABYTE, Budget
+from engine.checkpoint import Checkpoint, Standing
 from engine.data.matrix import Examples, RowSource, Targets
 from engine.errors import BudgetError, DivergedError, ParameterError
 from engine.ffm.params import FfmParams
+from engine.formats.checkpoint import read_checkpoint, write_checkpoint
+from engine.formats.native import dump_model
+from engine.learning import Snapshot
 from engine.threads import Team
 from engine.training import Schedule, train
 from tests.engine.ffm.reference import fit, parity, random_rows, sparse
@@ -154,15 +159,31 @@ def test_a_runaway_update_names_the_row_and_the_setting(rng, threads):
 def test_a_model_beyond_the_budget_is_refused_with_its_size():
     rows = [[(field, 90 * row + field, 1) for field in range(90)] for row in range(100)]
     examples = Examples(sparse(rows, 9000), Targets(np.arange(100, dtype="f4")), budget=Budget(50 * MEGABYTE))
-    with pytest.raises(BudgetError, match=r"16\d MB for a model of 9,000 features, 90 fields and 50 factors"):
+    with pytest.raises(BudgetError, match=r"48\d MB for a model of 9,000 features, 90 fields and 50 factors"):
         fit(examples, factors=50)
     assert len(fit(examples, 1, factors=50, hash_bits=8).weights) == 1 + 2**8
+
+
+def test_the_budget_covers_saving_resuming_and_a_base_model(tmp_path):
+    rows = [[(field, 40 * row + field, 1) for field in range(40)] for row in range(100)]
+    unlimited, params = Examples(sparse(rows, 4000), Targets(np.arange(100, dtype="f4"))), FfmParams(factors=32)
+    base = fit(unlimited, 1, factors=32)
+    write_checkpoint(Checkpoint(Standing(1), *[Snapshot(base, {})] * 2), tmp_path / "saved")
+    checkpoints = Mock(load=lambda: read_checkpoint(tmp_path / "saved", params))
+    tracemalloc.start()
+    dump_model(train(params, unlimited, Schedule(2), checkpoints=checkpoints).model, {})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    for base_model, size in (None, peak), (base, peak + base.factors.nbytes):
+        with pytest.raises(BudgetError):
+            train(params, replace(unlimited, budget=Budget(0.95 * size)), Schedule(1), base_model=base_model)
+        train(params, replace(unlimited, budget=Budget(1.1 * size)), Schedule(1), base_model=base_model)
 
 
 def test_a_size_past_32_bits_is_worked_out_before_anything_is_allocated():
     rows = [[(field, 90 * row + field, 1) for field in range(90)] for row in range(5556)]
     examples = Examples(sparse(rows, 500_040), Targets(np.arange(5556, dtype="f4")), budget=Budget(4000 * MEGABYTE))
-    with pytest.raises(BudgetError, match=r"9,?\d{3} MB for a model of 500,040 features, 90 fields and 50 factors"):
+    with pytest.raises(BudgetError, match=r"2\d{4} MB for a model of 500,040 features, 90 fields and 50 factors"):
         fit(examples, factors=50)
 
 
