@@ -1,6 +1,7 @@
 """Cox's partial likelihood, with Breslow's rule for ties. A label is a time, negated if the row is censored."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +13,22 @@ from engine.jit import index, kernel
 from engine.objectives.base import Objective
 from engine.objectives.links import LOG
 from engine.objectives.rows import FINITE, check_labels, per_targets, readable
+from engine.simd import prefetch
+from engine.sums import steady_sum
 from engine.threads import Team
+
+_ROWS_PER_THREAD = 50_000
+_LOOK_AHEAD = 32  # rows
+_FLOOR = -250  # of a shifted margin, so that the square of a hazard cannot underflow
 
 
 class _Timeline(NamedTuple):
     """Each time with an event opens a period, which lasts until the next. Period 0 precedes all events."""
 
     periods: Int32s  # (n_rows,) the last in which the row is at risk
-    labels: Float32s  # (n_rows,)
     weights: Float32s  # (n_rows,)
-    events_by_period: Float64s  # (n_periods,) their weight
+    events: Float32s  # (n_rows,) the weight, or 0 if censored
+    events_by_period: Float64s  # (n_periods,)
 
 
 class Cox(Objective):
@@ -39,10 +46,10 @@ class Cox(Objective):
 
     def fill_gradients(self, margins: Float32s, targets: Targets, out: Float32s, round_number: int, team: Team) -> None:
         timeline = _timeline(targets)
-        hazards = _shift(margins)
-        np.exp(hazards, out=hazards)
+        hazards = _hazards(timeline, margins[0], team)
         sums = np.empty((len(timeline.events_by_period), 2))
-        _fill_gradients(timeline, hazards, _at_risk(timeline, hazards), sums, out[0])
+        _accumulate_rates(timeline.events_by_period, _at_risk(timeline, hazards), sums)
+        team.map_rows(partial(_fill_gradients, timeline, hazards, sums, out[0]), len(hazards), _ROWS_PER_THREAD)
 
     def transform(self, margins: Float32s) -> Float32s:
         return LOG.to_output(margins)
@@ -51,58 +58,76 @@ class Cox(Objective):
         return LOG.to_margin(base_score)
 
 
-def negative_log_likelihood(margins: Float32s, targets: Targets, _team: Team) -> float:
+def negative_log_likelihood(margins: Float32s, targets: Targets, team: Team) -> float:
     """The weighted mean over events, or NaN if there are none."""
     timeline = _timeline(targets)
     events = timeline.events_by_period[1:]
     if not len(events):
         return math.nan
-    shifted = _shift(margins)
-    at_risk = _at_risk(timeline, np.exp(shifted))[1:]
-    shifted *= timeline.weights * (timeline.labels > 0)
-    return float(((events * np.log(at_risk)).sum() - shifted.sum()) / events.sum())
+    shifted = np.empty(margins.shape[1])
+    at_risk = _at_risk(timeline, _hazards(timeline, margins[0], team, shifted))[1:]
+    return float(
+        ((events * np.log(at_risk)).sum() - steady_sum(shifted, targets.peers, timeline.events)) / events.sum()
+    )
 
 
 @per_targets
 def _timeline(targets: Targets) -> _Timeline:
-    labels = readable(targets.labels)
+    labels = targets.labels
     weights = readable(np.ones_like(labels) if targets.weights is None else targets.weights)
-    events = weights * (labels > 0)
+    events = readable(weights * (labels > 0))
     periods = np.searchsorted(np.unique(labels[events > 0]), np.abs(labels), side="right")
-    return _Timeline(periods.astype(np.int32), labels, weights, np.bincount(periods, events).astype(np.float64))
+    return _Timeline(periods.astype(np.int32), weights, events, np.bincount(periods, events).astype(np.float64))
 
 
-def _shift(margins: Float32s) -> Float64s:
-    """Margins less the largest, with a floor at which the square of a hazard cannot underflow."""
-    shifted: Float64s = np.subtract(margins[0], margins.max(), dtype=np.float64)
-    return np.maximum(shifted, -250, out=shifted)
+def _hazards(timeline: _Timeline, margins: Float32s, team: Team, shifted: Float64s | None = None) -> Float64s:
+    """Weighted, and relative to the largest. `shifted`, if given, gets the margins on that scale."""
+    hazards, largest = np.empty(len(margins)), margins.max()
+
+    def fill_run(start: int, stop: int) -> None:
+        own = hazards[start:stop]
+        exponents = own if shifted is None else shifted[start:stop]
+        np.subtract(margins[start:stop], largest, exponents, dtype=np.float64)
+        np.exp(np.maximum(exponents, _FLOOR, out=exponents), out=own)
+        own *= timeline.weights[start:stop]
+
+    team.map_rows(fill_run, len(margins), _ROWS_PER_THREAD)
+    return hazards
 
 
 def _at_risk(timeline: _Timeline, hazards: Float64s) -> Float64s:
     at_risk = np.zeros(len(timeline.events_by_period))
-    _sum_at_risk(timeline, hazards, at_risk)
+    _sum_at_risk(timeline.periods, hazards, at_risk)
     return at_risk
 
 
 @kernel
-def _sum_at_risk(timeline: _Timeline, hazards: Float64s, at_risk: Float64s) -> None:
+def _sum_at_risk(periods: Int32s, hazards: Float64s, at_risk: Float64s) -> None:
     for row in range(len(hazards)):
-        at_risk[index(timeline.periods[row])] += hazards[row] * timeline.weights[row]
+        prefetch(at_risk, periods[index(min(row + _LOOK_AHEAD, len(periods) - 1))])
+        at_risk[index(periods[row])] += hazards[row]
     for period in range(len(at_risk) - 1, 0, -1):
         at_risk[period - 1] += at_risk[period]
 
 
 @kernel
-def _fill_gradients(timeline: _Timeline, hazards: Float64s, at_risk: Float64s, sums: Float64s, out: Float32s) -> None:
-    """`sums`, (n_periods, 2), is room for the running totals of events / at risk and events / at risk²."""
+def _accumulate_rates(events: Float64s, at_risk: Float64s, sums: Float64s) -> None:
+    """`sums`, (n_periods, 2), gets the running totals of events / at risk and events / at risk²."""
     sums[0, 0] = sums[0, 1] = 0
     for period in range(1, len(at_risk)):
-        rate = timeline.events_by_period[period] / at_risk[period]
+        rate = events[period] / at_risk[period]
         sums[period, 0] = sums[period - 1, 0] + rate
         sums[period, 1] = sums[period - 1, 1] + rate / at_risk[period]
-    for row in range(len(hazards)):
-        period, weight = index(timeline.periods[row]), timeline.weights[row]
-        hazard = hazards[row] * weight
+
+
+@kernel
+def _fill_gradients(
+    timeline: _Timeline, hazards: Float64s, sums: Float64s, out: Float32s, start: int, stop: int
+) -> None:
+    for position in range(start, stop):
+        prefetch(sums, 2 * timeline.periods[index(min(position + _LOOK_AHEAD, stop - 1))])
+        row = index(position)
+        period, hazard = index(timeline.periods[row]), hazards[row]
         expected = hazard * sums[period, 0]
-        out[row, 0] = expected - weight * (timeline.labels[row] > 0)
+        out[row, 0] = expected - timeline.events[row]
         out[row, 1] = max(expected - hazard * hazard * sums[period, 1], 0.0)
