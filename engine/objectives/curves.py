@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.arrays import Float32s, Int64s
 from engine.data.matrix import Targets
-from engine.jit import kernel
+from engine.jit import inline, kernel
 from engine.objectives.elementary import ONE, ZERO, at_least
 from engine.objectives.keys import CARGO, pack_weighted, weight_of
 from engine.objectives.rows import per_targets, readable, rows_of
@@ -48,24 +48,24 @@ def one_against_rest(area: Area, probabilities: Float32s, targets: Targets, team
 
 
 def roc_area(keys: Int64s, peers: Peers) -> tuple[float, float]:
-    area, hits, misses = _trace(_under_roc, keys, peers)
+    area, hits, misses = _trace(keys, peers, is_roc=True)
     return area / (2 * hits * misses) if hits and misses else math.nan, hits
 
 
 def precision_recall_area(keys: Int64s, peers: Peers) -> tuple[float, float]:
-    area, hits, misses = _trace(_under_precision, keys, peers)
+    area, hits, misses = _trace(keys, peers, is_roc=False)
     return area / hits if hits and misses else math.nan, float(hits > 0)
 
 
-def _trace(under: Callable[[Int64s, float, float], _Stretch], keys: Int64s, peers: Peers) -> _Stretch:
+def _trace(keys: Int64s, peers: Peers, is_roc: bool) -> _Stretch:
     """The whole curve. Peers trade keys until each has one range of scores, and trace a stretch each."""
     if peers.size == 1:
-        return under(keys, 0.0, 0.0)
+        return _under(keys, is_roc, 0.0, 0.0)
     marks = np.sort(np.concatenate(peers.gather(keys[:: 1 + len(keys) // _MARKS_PER_PEER])))
     firsts = marks[np.arange(1, peers.size) * len(marks) // peers.size] & ~CARGO  # ties stay together
     keys = np.sort(np.concatenate(peers.exchange(np.split(keys, keys.searchsorted(firsts)))))
-    counts = np.array(peers.gather(under(keys, 0.0, 0.0)[1:]))
-    area, _, _ = under(keys, *counts[: peers.rank].sum(axis=0).tolist())
+    counts = np.array(peers.gather(_under(keys, is_roc, 0.0, 0.0)[1:]))
+    area, _, _ = _under(keys, is_roc, *counts[: peers.rank].sum(axis=0).tolist())
     hits, misses = counts.sum(axis=0).tolist()
     return peers.sum(area), hits, misses
 
@@ -105,31 +105,24 @@ def _fill_keys(scores: Float32s, labels: Float32s, weights: Float32s, positive: 
 
 
 @kernel
-def _under_roc(keys: Int64s, hits: float, misses: float) -> _Stretch:
+def _under(keys: Int64s, is_roc: bool, hits: float, misses: float) -> _Stretch:
+    """Go on from these `hits` and `misses`, in one straight line for each run of tied scores."""
     area, hits_before, misses_before = 0.0, hits, misses
     for slot in range(len(keys)):
         hits += at_least(weight_of(keys[slot]), ZERO)
         misses += at_least(-weight_of(keys[slot]), ZERO)
         if slot + 1 == len(keys) or keys[slot] >> 32 != keys[slot + 1] >> 32:
-            area += (misses - misses_before) * (hits + hits_before)
+            if is_roc:
+                area += (misses - misses_before) * (hits + hits_before)
+            elif hits > hits_before:
+                area += _precision_integral(hits_before, misses_before, hits - hits_before, misses - misses_before)
             hits_before, misses_before = hits, misses
     return area, hits, misses
 
 
-@kernel
-def _under_precision(keys: Int64s, hits: float, misses: float) -> _Stretch:
-    area, hits_before, misses_before = 0.0, hits, misses
-    for slot in range(len(keys)):
-        hits += at_least(weight_of(keys[slot]), ZERO)
-        misses += at_least(-weight_of(keys[slot]), ZERO)
-        if slot + 1 == len(keys) or keys[slot] >> 32 != keys[slot + 1] >> 32:
-            gained, seen_before = hits - hits_before, hits_before + misses_before
-            if gained > 0:
-                # The integral of hits / seen over the hits gained, while both grow in a straight line.
-                step = gained + (misses - misses_before)
-                rate = gained / step
-                area += rate * gained
-                if seen_before > 0:
-                    area += rate * (hits_before - rate * seen_before) * math.log1p(step / seen_before)
-            hits_before, misses_before = hits, misses
-    return area, hits, misses
+@inline
+def _precision_integral(hits: float, misses: float, new_hits: float, new_misses: float) -> float:
+    """The integral of hits / seen over the new hits, while both grow in a straight line."""
+    seen, newly_seen = hits + misses, new_hits + new_misses
+    rate = new_hits / newly_seen
+    return rate * (new_hits + ((hits - rate * seen) * math.log1p(newly_seen / seen) if seen > 0 else 0.0))

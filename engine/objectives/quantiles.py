@@ -33,38 +33,53 @@ def leaf_quantiles(
     """
     members = max(1, min(team.size, len(leaves) // _ROWS_PER_THREAD))
     keys, starts = _sort_by_leaf(residuals, weights, leaves, n_nodes, team, members)
-    sizes = peers.sum(np.diff(starts))
-    positions = np.clip(quantile * (sizes + 1.0) - 1, 0, sizes - 1)  # counted from 0
-    out = np.full(n_nodes, np.nan, np.float32)
     if peers.size > 1:
-        if weights is None:
-            places = np.floor(positions)
-            pairs, fractions = [_find_among(peers, keys, starts, places + step) for step in (1, 2)], positions - places
-        else:
-            totals = peers.sum(np.bincount(*_nodes_and_weights(keys, starts), n_nodes).astype(float))
-            pairs, fractions = [_find_among(peers, keys, starts, totals * quantile * _ALMOST)] * 2, np.zeros(n_nodes)
-        _interpolate(np.column_stack(pairs).ravel(), 2 * np.arange(n_nodes + 1), fractions, out)
-        out[sizes == 0] = np.nan
-        return out
-    # Each thread takes the nodes that start in its share of the keys.
-    shares = [*np.searchsorted(starts, np.arange(members) * starts[-1] // members).tolist(), n_nodes]
+        return _select_among(peers, keys, starts, weights is not None, quantile)
+    return _select(keys, starts, weights is not None, quantile, team, members)
 
-    def select(rank: int) -> None:
+
+def _positions(sizes: Int64s, quantile: float) -> Float64s:
+    """Where the quantile lies among so many sorted values of equal weight, counted from 0."""
+    return np.asarray(np.clip(quantile * (sizes + 1.0) - 1, 0, sizes - 1))
+
+
+def _select(keys: Int64s, starts: Int64s, weighted: bool, quantile: float, team: Team, members: int) -> Float32s:
+    """Each thread orders the nodes that start in its share of the keys, as far as it needs to."""
+    positions = _positions(np.diff(starts), quantile)
+    out = np.full(len(positions), np.nan, np.float32)
+    shares = [*np.searchsorted(starts, np.arange(members) * starts[-1] // members).tolist(), len(out)]
+
+    def select_share(rank: int) -> None:
         first, last = shares[rank : rank + 2]
         bounds = starts[first : last + 1]
         for (start, stop), position in zip(pairwise(bounds.tolist()), positions[first:last].tolist(), strict=True):
             if stop - start < 2:
                 continue
-            if weights is None:
-                keys[start:stop].partition(int(position))
-            else:
+            if weighted:
                 keys[start:stop].sort()
-        if weights is None:
-            _interpolate(keys, bounds, positions[first:last], out[first:last])
-        else:
+            else:
+                keys[start:stop].partition(int(position))
+        if weighted:
             _reach_share(keys, bounds, float(quantile), out[first:last])
+        else:
+            _interpolate(keys, bounds, positions[first:last], out[first:last])
 
-    team.run(select, members)
+    team.run(select_share, members)
+    return out
+
+
+def _select_among(peers: Peers, keys: Int64s, starts: Int64s, weighted: bool, quantile: float) -> Float32s:
+    """Peers find the keys on either side of each node's quantile, and each interpolates between them."""
+    sizes = peers.sum(np.diff(starts))
+    if weighted:
+        totals = peers.sum(np.bincount(*_nodes_and_weights(keys, starts), len(sizes)).astype(float))
+        pairs, fractions = [_find_among(peers, keys, starts, totals * quantile * _ALMOST)] * 2, np.zeros(len(sizes))
+    else:
+        places, fractions = np.divmod(_positions(sizes, quantile), 1)
+        pairs = [_find_among(peers, keys, starts, places + step) for step in (1, 2)]
+    out = np.empty(len(sizes), np.float32)
+    _interpolate(np.column_stack(pairs).ravel(), 2 * np.arange(len(starts)), fractions, out)
+    out[sizes == 0] = np.nan
     return out
 
 
