@@ -45,7 +45,9 @@ def groups_of(targets: Targets) -> Groups:
     given = [0, len(targets.labels)] if targets.group_starts is None else targets.group_starts
     starts = np.unique(given).astype(np.int64)
     sizes = np.diff(starts)
-    weights = np.ones(len(sizes)) if targets.weights is None else targets.weights[starts[:-1]].astype(np.float64)
+    weights = np.ones(len(sizes))
+    if targets.weights is not None and targets.group_starts is not None:
+        weights[:] = targets.weights[starts[:-1]]
     weights /= steady_sum(weights, targets.peers) / targets.peers.sum(len(sizes))
     return Groups(starts, sizes, weights, int(sizes.max(initial=0)), steady_sum(weights, targets.peers))
 

@@ -1,12 +1,13 @@
 """The scales on which models answer, and the way from each to margins and back."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from engine.arrays import Float32s
+from engine.arrays import Float32s, Int64s
 from engine.errors import ParameterError
 from engine.jit import kernel
 from engine.objectives.elementary import exp, sigmoid
@@ -22,6 +23,19 @@ def both_probabilities(margins: Float32s) -> Float32s:
     """(2, n_rows) from logits (1, n_rows)."""
     out = np.empty((2, margins.shape[1]), np.float32)
     _fill_both_probabilities(readable(margins), out)
+    return out
+
+
+def uncrossed(quantiles: Sequence[float]) -> Link:
+    """Each quantile has trees of its own, so their margins can cross. Sorting a row's never raises its loss."""
+    return Link(partial(_sort_outputs, np.argsort(quantiles, kind="stable")), float) if len(quantiles) > 1 else IDENTITY
+
+
+def _sort_outputs(rising: Int64s, margins: Float32s) -> Float32s:
+    values = margins[rising]
+    crossed = np.flatnonzero((values[1:] < values[:-1]).any(axis=0))
+    out = margins.copy()
+    out[rising[:, None], crossed] = np.sort(values[:, crossed], axis=0)
     return out
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from statistics import fmean
 from typing import NamedTuple
 
 from engine.arrays import Float32s
@@ -83,9 +84,13 @@ def _orders_rows(objective: Objective) -> bool:
     return _predicts_one_label(objective) or objective.task == "ranking"
 
 
-def _outputs(objective: Objective) -> Predictor:
+def _judged_scale(objective: Objective) -> Callable[[Float32s], Float32s]:
     """`binary:logitraw` answers in logits, but it is judged by its probabilities."""
-    transform = LOGIT.to_output if _is_logistic(objective) else objective.transform
+    return LOGIT.to_output if _is_logistic(objective) else objective.transform
+
+
+def _outputs(objective: Objective) -> Predictor:
+    transform = _judged_scale(objective)
     return lambda margins, _labels, start, stop: transform(margins[:, start:stop])[0]
 
 
@@ -122,12 +127,13 @@ def _quantile(request: Request) -> Scorer:
     quantiles = request.params.quantile_alpha
     if len(quantiles) != request.objective.n_outputs:
         raise ParameterError("The metric `quantile` needs one quantile to judge by. Set `quantile_alpha`, such as 0.9.")
-    scores = [_mean(means.pinball, FINITE, request, quantile).score for quantile in quantiles]
-    return Scorer(
-        lambda margins, targets, team: (
-            sum(score(margins[output, None], targets, team) for output, score in enumerate(scores)) / len(scores)
-        )
-    )
+    transform = _judged_scale(request.objective)
+
+    def score(margins: Float32s, targets: Targets, team: Team) -> float:
+        outputs = zip(quantiles, transform(margins)[:, None], strict=True)
+        return fmean(mean_cost(means.pinball, quantile, _margins, own, targets, team) for quantile, own in outputs)
+
+    return Scorer(score)
 
 
 def _poisson(request: Request) -> Scorer:

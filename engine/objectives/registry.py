@@ -13,7 +13,7 @@ from engine.objectives import losses, pointwise
 from engine.objectives.base import Metric, Objective
 from engine.objectives.cox import Cox
 from engine.objectives.lambdarank import LambdaRank, Pairing
-from engine.objectives.links import IDENTITY, LOG, LOGIT, STEP
+from engine.objectives.links import IDENTITY, LOG, LOGIT, STEP, uncrossed
 from engine.objectives.metrics import METRICS, Request
 from engine.objectives.multiclass import Softmax
 from engine.objectives.pointwise import Pointwise
@@ -60,6 +60,7 @@ def _quantile(params: CommonParams) -> Objective:
         losses.pinball,
         pointwise.label_quantile,
         "quantile",
+        scale=uncrossed(quantiles),
         settings=quantiles,
         leaf_quantiles=quantiles,
     )

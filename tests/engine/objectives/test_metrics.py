@@ -53,7 +53,7 @@ def test_metric_matches_xgboost(rng, name, metric, weighted):
     comparable = metric not in ("ndcg@5", "cox-nloglik", "map@50", "pre@20")
     margins, targets = random_problem(rng, name, 2500, weighted and comparable)
     margins = margins.round(2)  # for ties
-    theirs = xgboost_score(metric, name, margins, targets)
+    theirs = xgboost_score(metric, name, np.sort(margins, axis=0) if metric == "quantile" else margins, targets)
     assert score(metric, name, margins, targets) == pytest.approx(theirs, rel=2e-6)
     family = metric.partition("@")[0].rstrip("-")
     assert metric_for(metric, name).higher_is_better == (family in ("auc", "aucpr", "ndcg", "map", "pre"))
@@ -69,6 +69,7 @@ def test_metric_matches_xgboost(rng, name, metric, weighted):
         ("multi:softprob", "auc", 50_001),
         ("binary:logistic", "auc", 130_001),
         ("rank:ndcg", "ndcg@10", 70_001),
+        ("survival:cox", "cox-nloglik", 210_001),
     ],
 )
 def test_scores_do_not_depend_on_threads(rng, name, metric, n_rows):
@@ -115,6 +116,10 @@ def test_tweedie_at_power_one_is_finite():
 def test_a_group_with_nothing_relevant_counts_by_its_weight():
     targets = targets_of([0, 0, 0, 1], [3, 3, 1, 1], [0, 2, 4])
     assert score("ndcg", "rank:ndcg", [0, 0, 1, 0], targets) == pytest.approx((3 + 1 / np.log2(3)) / 4)
+
+
+def test_rows_without_groups_do_not_take_the_weight_of_the_first():
+    assert score("ndcg", "binary:logistic", [1, 0], targets_of([0, 1], [0, 1])) == pytest.approx(1 / np.log2(3))
 
 
 @pytest.mark.parametrize(("metric", "label"), [("mape", 0), ("auc", 2), ("rmsle", -1), ("map", 2)])

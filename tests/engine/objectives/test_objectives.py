@@ -109,7 +109,16 @@ def test_base_score_and_transform_match_xgboost(rng, name):
     starting_margins = booster.predict(matrix, output_margin=True, strict_shape=True)[0]
     assert_allclose(objective.intercepts(targets, 0.3), starting_margins, rtol=1e-6)
     outputs = booster.predict(xgboost_matrix(targets, margins), strict_shape=True).T
+    if name == "reg:quantileerror":
+        outputs = np.sort(outputs, axis=0)
     assert_allclose(objective.transform(margins), outputs, rtol=1e-6)
+
+
+def test_quantiles_never_cross_in_whatever_order_they_are_listed():
+    margins = np.float32([[2, 1, 7], [3, 2, 7], [1, 3, 9]])
+    outputs = objective_for("reg:quantileerror", quantile_alpha=[0.5, 0.9, 0.1]).transform(margins)
+    assert outputs.tolist() == [[2, 2, 7], [3, 3, 9], [1, 1, 7]]
+    assert margins[2].tolist() == [1, 3, 9]
 
 
 @pytest.mark.parametrize(
@@ -161,6 +170,7 @@ def test_a_row_gives_the_same_bits_alone_and_in_a_batch(rng, name):
         ("binary:logistic", 1_900_001, {}),
         ("reg:quantileerror", 700_001, {}),
         ("multi:softprob", 400_001, {}),
+        ("survival:cox", 160_001, {}),
         ("rank:ndcg", 50_001, {}),
         ("rank:map", 50_001, {"lambdarank_pair_method": "mean"}),
     ],
