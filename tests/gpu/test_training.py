@@ -24,6 +24,8 @@ CASES = {
     "interactions": ("missing", {"interaction_constraints": [[0, 3], [1, 2]]}),
     "columns by tree": ("missing", {"colsample_bytree": 0.5, "num_parallel_tree": 2}),
     "columns by node": ("missing", {"colsample_bytree": 0.8, "colsample_bylevel": 0.8, "colsample_bynode": 0.5}),
+    "columns of sparse input": ("sparse", {"colsample_bytree": 0.8, "colsample_bynode": 0.7}),
+    "low bits": ("missing", {"gradient_bits": 3, "subsample": 0.8, "rounds": 2}),
     "best first": ("missing", {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": 9}),
     "uniform sample": ("missing", {"subsample": 0.6}),
     "gradient sample": ("missing", {"subsample": 0.4, "sampling_method": "gradient_based"}),
