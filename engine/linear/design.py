@@ -33,6 +33,7 @@ class Design(NamedTuple):
     lengths: Int64s  # (n_terms,)
     scales: Float32s  # (n_terms,) powers of two
     shifts: Float32s  # (n_terms,)
+    spacing: int  # of the residuals: 1 if full columns read them as vectors, else 2, so that a row's share a cache line
 
 
 def column_major(features: Matrix, team: Team) -> Matrix:
@@ -63,7 +64,7 @@ def build_design(
         n_listed += len(order)
     listed = np.concatenate(row_runs) if len(row_runs) > 1 else columns.rows
     ones, zeros = np.ones(len(kinds), np.float32), np.zeros(len(kinds), np.float32)
-    design = Design(columns.values, listed, kinds, starts, lengths, ones, zeros)
+    design = Design(columns.values, listed, kinds, starts, lengths, ones, zeros, 1 if FULL in kinds else 2)
 
     statistics = np.empty((3, len(kinds)))
     blocks = deal_terms(design, np.arange(len(kinds)), count_threads(count_work(design), team))

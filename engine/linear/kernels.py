@@ -12,9 +12,10 @@ from engine.arrays import Float32s, Float64s, Int64s
 from engine.jit import index, inline, kernel
 from engine.linear.design import FULL, SPARSE, Design
 from engine.objectives.lanes import LANES, magnitude, total, where_positive
-from engine.simd import load, splat
+from engine.simd import load, prefetch, splat
 
 _ZERO = np.float32(0)
+_LOOK_AHEAD = np.uint64(32)  # entries
 _BLOCK = 64 * LANES  # float32 sums run over no more entries than this
 # A centred sum of squares below this share of the plain one is rounding error: the column is constant.
 _FLOAT32_NOISE, _FLOAT64_NOISE = 1e-5, 1e-11
@@ -33,33 +34,34 @@ class Rule(NamedTuple):
 class Residuals(NamedTuple):
     """One output's quadratic model of the loss, which steps keep up to date through a round."""
 
-    gradients: Float32s  # (n_rows,)
-    hessians: Float32s  # (n_rows,)
+    gradients: Float32s  # a row's is at its number times the design's `spacing`
+    hessians: Float32s  # likewise
     totals: Float64s  # the sums of those two, and how far the bias has moved
 
 
 GRADIENT, HESSIAN, BIAS = range(3)
 
 
-def start_round(pairs: Float32s, eta: float) -> Residuals:
+def start_round(pairs: Float32s, eta: float, spacing: int) -> Residuals:
     """From (n_rows, 2) gradients and hessians, the residuals after the step of the bias."""
-    residuals = Residuals(np.empty(len(pairs), np.float32), np.empty(len(pairs), np.float32), np.zeros(3))
-    _step_bias(pairs, eta, residuals)
+    room = np.empty(pairs.size, np.float32)
+    residuals = Residuals(room, room[len(pairs) if spacing == 1 else 1 :], np.zeros(3))
+    _step_bias(pairs, eta, spacing, residuals)
     return residuals
 
 
 @kernel
-def _step_bias(pairs: Float32s, eta: float, out: Residuals) -> None:
+def _step_bias(pairs: Float32s, eta: float, spacing: int, out: Residuals) -> None:
     gradient = hessian = 0.0
     for row in range(len(pairs)):
-        is_skipped = pairs[row, 1] < 0
-        out.gradients[row] = _ZERO if is_skipped else pairs[row, 0]
-        out.hessians[row] = _ZERO if is_skipped else pairs[row, 1]
-        gradient += out.gradients[row]
-        hessian += out.hessians[row]
+        at, is_skipped = index(row * spacing), pairs[row, 1] < 0
+        out.gradients[at] = _ZERO if is_skipped else pairs[row, 0]
+        out.hessians[at] = _ZERO if is_skipped else pairs[row, 1]
+        gradient += out.gradients[at]
+        hessian += out.hessians[at]
     step = -eta * gradient / hessian if hessian else 0.0
     for row in range(len(pairs)):
-        out.gradients[row] += out.hessians[row] * step
+        out.gradients[index(row * spacing)] += out.hessians[index(row * spacing)] * step
     out.totals[GRADIENT], out.totals[HESSIAN], out.totals[BIAS] = gradient + hessian * step, hessian, step
 
 
@@ -76,8 +78,11 @@ def sum_column(design: Design, term: int, first: int, last: int, residuals: Resi
     kind, start = design.kinds[term], design.starts[term]
     slope = mass = curvature = 0.0
     if kind != FULL:
+        last_listed = index(len(design.rows) - 1)
         for entry in range(index(start + first), index(start + last)):
-            row, value = design.rows[entry], np.float64(design.values[entry]) if kind == SPARSE else 1.0
+            prefetch(gradients, design.rows[min(entry + _LOOK_AHEAD, last_listed)] * design.spacing)
+            row = index(design.rows[entry] * design.spacing)
+            value = np.float64(design.values[entry]) if kind == SPARSE else 1.0
             slope += gradients[row] * value
             mass += hessians[row] * value
             curvature += hessians[row] * value * value
@@ -115,7 +120,8 @@ def solve(design: Design, term: int, sums: Sums, totals: Float64s, rule: Rule, w
     pull = curvature * weight - slope
     if curvature + rule.l2 == 0:
         return 0.0 if abs(pull) < rule.l1 else weight
-    return 0.0 if abs(pull) <= rule.l1 else float((pull - np.copysign(rule.l1, pull)) / (curvature + rule.l2))
+    inverse = 1 / (curvature + rule.l2)  # unlike `pull`, it need not wait for the step before
+    return 0.0 if abs(pull) <= rule.l1 else float((pull - np.copysign(rule.l1, pull)) * inverse)
 
 
 @inline
@@ -125,7 +131,7 @@ def take_step(design: Design, term: int, sums: Sums, totals: Float64s, rule: Rul
     rate = 1.0 if best == 0 and rule.l1 else rule.eta  # or a weight would only ever approach 0
     change = rate * (best - weights[term])
     weights[term] += change
-    step: float = change / design.scales[term]
+    step: float = change * (1 / np.float64(design.scales[term]))
     totals[GRADIENT] += step * sums[1]
     if rule.center and totals[HESSIAN]:
         totals[BIAS] -= step * (sums[1] / totals[HESSIAN] + design.shifts[term])
@@ -145,8 +151,8 @@ def update_gradients(design: Design, term: int, first: int, last: int, step: flo
             gradients[index(at)] += hessians[index(at)] * value * narrow_step
     else:
         for entry in range(index(start + first), index(start + last)):
-            row = design.rows[entry]
-            gradients[row] += hessians[row] * (design.values[entry] * step if kind == SPARSE else step)
+            row = index(design.rows[entry] * design.spacing)
+            gradients[row] += hessians[row] * np.float32(design.values[entry] * step if kind == SPARSE else step)
 
 
 @kernel

@@ -148,7 +148,8 @@ class LinearLearner:
 
     def _sweep_output(self, output: int, weights: Float64s, team: Team, members: int) -> float:
         """Step one output's `weights` in place, and return the step of its bias."""
-        design, rule, residuals = self._design, self._rule, start_round(self._now.gradients[output], self._rule.eta)
+        design, rule = self._design, self._rule
+        residuals = start_round(self._now.gradients[output], rule.eta, design.spacing)
 
         def urgency() -> Float64s:
             distances, runs = np.empty(len(weights)), deal_terms(design, self._terms, members)
