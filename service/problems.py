@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 from pydantic import BaseModel, Field, ValidationError
 
 from engine.errors import EngineError
-from service.errors import InvalidInputError, ServiceError
+from service.errors import InvalidInputError, ServiceError, StoreUnavailableError
 from service.monitoring.logs import log
 
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -37,6 +37,8 @@ class Problem(BaseModel):
         if isinstance(failure, MemoryError):
             detail = "The server has too little memory for this. Use fewer rows or columns, or give it more."
             return cls(title="Out of memory", status=507, code="out_of_memory", detail=detail)
+        if getattr(failure.__cause__, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+            return cls.of(StoreUnavailableError("Another program keeps the database locked. End it, and try again."))
         log.error("Unexpected failure", exc_info=failure)
         return cls.of(ServiceError("Something went wrong in the server. Its log has the cause."))
 
@@ -64,7 +66,7 @@ def invalid_fields(errors: Sequence[Mapping[str, Any]]) -> InvalidInputError:
 
 def _sentence(error: Mapping[str, Any]) -> str:
     steps = [str(step) for step in error["loc"]]
-    if steps[:1] in (["body"], ["query"], ["path"]):
+    if steps[:1] in (["body"], ["query"], ["path"], ["header"]):
         del steps[0]
     # A union's members are tagged "kind=train" and the like, which is no part of the path that the client wrote.
     name = ".".join(step for step in steps if not step.startswith("kind="))

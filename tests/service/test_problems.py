@@ -1,7 +1,9 @@
 import errno
 
 import pytest
+from sqlalchemy.exc import OperationalError
 
+from service.database import open_database
 from service.problems import Problem
 from tests.service.harness import refusal
 
@@ -40,3 +42,18 @@ def test_an_unforeseen_failure_is_logged_and_not_shown(caplog):
 
 def test_a_full_disk_is_named():
     assert Problem.of(OSError(errno.ENOSPC, "No space left on device")).code == "disk_full"
+
+
+def test_a_bad_header_is_named_as_it_was_written(api):
+    assert refusal(api.post("/v1/datasets", content="a\n1", headers={"Idempotency-Key": "k" * 256})).startswith("`Idem")
+
+
+def test_a_locked_database_is_a_reason_to_try_again(tmp_path):
+    database = open_database(f"sqlite:///{tmp_path}/test.db")
+    with database.connect() as holder, database.connect() as waiter:
+        holder.exec_driver_sql("BEGIN IMMEDIATE")
+        waiter.exec_driver_sql("PRAGMA busy_timeout=0")
+        with pytest.raises(OperationalError) as raised:
+            waiter.exec_driver_sql("DELETE FROM replies")
+    database.dispose()
+    assert Problem.of(raised.value).code == "store_unavailable"
