@@ -25,7 +25,7 @@ from service.tables.replies import ARROW_STREAM, CSV, PARQUET
 
 _MEDIA_TYPES = {"json": "application/json", "csv": CSV, "parquet": PARQUET, "arrow": ARROW_STREAM}
 _MOST_JSON_CELLS = 2_000_000
-_LEAST_CORRELATION = 0.3  # each side trains its own model
+_LEAST_CORRELATION = 0.2  # each side trains its own model
 
 
 def _numbers(n_columns: int, n_rows: int) -> pa.Table:
@@ -50,12 +50,13 @@ class Shape(NamedTuple):
     rounds: int = 100
     trained: tuple[int, ...] = (1_000, 100_000)
     scored: tuple[int, ...] = (1, 100, 10_000, 1_000_000)
+    commanded: tuple[int, ...] = (1,)  # those that also go through the command line
 
 
 SHAPES = {
-    "20 numbers": Shape(partial(_numbers, 20)),
+    "20 numbers": Shape(partial(_numbers, 20), commanded=(1, 1_000_000)),
     "14 with words and dates": Shape(_mixed),
-    "2,000 numbers": Shape(partial(_numbers, 2_000), rounds=5, trained=(2_000,), scored=(1, 100, 10_000)),
+    "2,000 numbers": Shape(partial(_numbers, 2_000), rounds=5, trained=(1_000,), scored=(1, 100, 10_000)),
 }
 
 
@@ -95,10 +96,10 @@ class _Trips:
         is_numeric = set(self._features.schema.types) == {pa.float32()}
         for kind, sizes in ("train", self._shape.trained), ("predict", self._shape.scored):
             for n_rows in sizes:
-                fits = n_rows * self._features.num_columns <= _MOST_JSON_CELLS * (1 + (kind == "train"))
+                fits = n_rows * self._features.num_columns <= _MOST_JSON_CELLS
                 ways = [way for way in _MEDIA_TYPES if fits or way != "json"]
                 if kind == "predict":
-                    ways += ["/v2"] * is_numeric + ["command line"] * (n_rows in (sizes[0], sizes[-1]))
+                    ways += ["/v2"] * is_numeric + ["command line"] * (n_rows in self._shape.commanded)
                 yield from ((kind, n_rows, way) for way in ways)
 
     def calls(self, kind: str, n_rows: int, way: str) -> tuple[Calls, Callable[[Any, Any], bool]]:

@@ -1,6 +1,7 @@
 """An `infer` request of the Open Inference Protocol, and its reply."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -121,7 +122,9 @@ def _parameters(holder: dict[str, Any]) -> dict[str, Any]:
 
 
 def _load(text: bytes | bytearray) -> Any:
-    """Unlike orjson, this reads NaN, which is how the protocol's clients write a missing number."""
+    """orjson is the faster, but does not read NaN, which is how the protocol's clients write a missing number."""
+    with suppress(orjson.JSONDecodeError):
+        return orjson.loads(text)
     try:
         return from_json(text)
     except ValueError as failure:

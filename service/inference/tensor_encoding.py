@@ -14,7 +14,7 @@ from service.tables.long_json import LongArray
 from service.tables.rows import encode_plain_rows
 from service.tables.schema import Feature, FeatureSchema
 
-_FEW_ROWS = 32  # up to here, Python objects cost less than setting up arrays
+_FEW_ROWS, _FEW_CELLS = 32, 32  # up to here, Python objects cost less than setting up arrays
 _COULD_BE_NUMBER = re.compile(r"[-+.,]*\d|(true|false)$", re.IGNORECASE)
 
 
@@ -77,14 +77,14 @@ def _check_columns(tensors: list[Tensor], n_rows: int) -> None:
 def _plain_matrix(schema: FeatureSchema, tensor: Tensor) -> Float32s | None:
     """None unless every value can be taken as it is."""
     n_rows, width = tensor.shape
-    if n_rows <= _FEW_ROWS:
-        values = _listed(tensor.values)
-        return encode_plain_rows(schema, [values[row * width : (row + 1) * width] for row in range(n_rows)])
-    if not tensor.datatype.startswith("FP") or schema.missing or not schema.is_numeric:
+    if n_rows * width > _FEW_CELLS and tensor.datatype.startswith("FP") and schema.is_numeric and not schema.missing:
+        with np.errstate(over="ignore"):
+            matrix = np.array(tensor.values, np.float32).reshape(n_rows, width)
+        return None if np.isinf(matrix).any() else matrix
+    if n_rows > _FEW_ROWS:
         return None
-    with np.errstate(over="ignore"):
-        matrix = np.array(tensor.values, np.float32).reshape(n_rows, width)
-    return None if np.isinf(matrix).any() else matrix
+    values = _listed(tensor.values)
+    return encode_plain_rows(schema, [values[row * width : (row + 1) * width] for row in range(n_rows)])
 
 
 def _plain_columns(schema: FeatureSchema, tensors: list[Tensor]) -> Float32s | None:

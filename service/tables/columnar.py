@@ -17,15 +17,15 @@ Choice = Callable[[list[str]], Sequence[int]]
 """Given all column names, the positions of those to read."""
 
 _CELLS_PER_GROUP = 1 << 21
-_SMALL_FILE_BYTES, _ROWS_WORTH_THREADS = 32 << 20, 1 << 12
+_SMALL_FILE_BYTES, _CELLS_WORTH_THREADS = 32 << 20, 1 << 16
 
 
-def read_batches(source: Source, choose: Choice) -> Iterator[pa.RecordBatch]:
-    """Checked batches of the chosen columns, of a size that suits a row group."""
+def read_batches(source: Source, choose: Choice, n_cells: int = _CELLS_PER_GROUP) -> Iterator[pa.RecordBatch]:
+    """Checked batches of the chosen columns, of about `n_cells` each."""
     decoded = 0
     with source.unpacked() as content:
         try:
-            for batch in (_parquet if source.format == "parquet" else _arrow)(source, content, choose):
+            for batch in (_parquet if source.format == "parquet" else _arrow)(source, content, choose, n_cells):
                 decoded += _decoded_bytes(batch)
                 source.check_unpacked(decoded)
                 yield batch
@@ -35,11 +35,11 @@ def read_batches(source: Source, choose: Choice) -> Iterator[pa.RecordBatch]:
             ) from None
 
 
-def _group_rows(n_columns: int) -> int:
-    return min(1 << 17, max(1 << 10, _CELLS_PER_GROUP // max(1, n_columns)))
+def _group_rows(n_cells: int, n_columns: int) -> int:
+    return min(1 << 17, max(1 << 10, n_cells // max(1, n_columns)))
 
 
-def _parquet(source: Source, content: bytes | Path, choose: Choice) -> Iterator[pa.RecordBatch]:
+def _parquet(source: Source, content: bytes | Path, choose: Choice, n_cells: int) -> Iterator[pa.RecordBatch]:
     with pa.BufferReader(content) if isinstance(content, bytes) else pa.OSFile(str(content)) as file:
         metadata = pyarrow.parquet.read_metadata(file)
         source.check_width(metadata.num_columns)
@@ -56,13 +56,13 @@ def _parquet(source: Source, content: bytes | Path, choose: Choice) -> Iterator[
         )
         names = schema.names
         by_name = [names[column] for column in chosen] if len(set(names)) == len(names) else None
-        step, is_long = _group_rows(len(chosen)), metadata.num_rows > _ROWS_WORTH_THREADS
+        step, is_long = _group_rows(n_cells, len(chosen)), metadata.num_rows * len(chosen) > _CELLS_WORTH_THREADS
         for batch in reader.iter_batches(step, columns=by_name, use_threads=is_long):
             batch.validate(full=True)
             yield batch.select(chosen if by_name is None else by_name)
 
 
-def _arrow(source: Source, content: bytes | Path, choose: Choice) -> Iterator[pa.RecordBatch]:
+def _arrow(source: Source, content: bytes | Path, choose: Choice, n_cells: int) -> Iterator[pa.RecordBatch]:
     with pa.BufferReader(content) if isinstance(content, bytes) else pa.memory_map(str(content)) as mapped:
         source.check_unpacked(sum(unpacked_sizes(mapped.read_buffer())))
     with pa.BufferReader(content) if isinstance(content, bytes) else pa.OSFile(str(content)) as file:
@@ -72,7 +72,7 @@ def _arrow(source: Source, content: bytes | Path, choose: Choice) -> Iterator[pa
         source.check_width(len(reader.schema))
         chosen = choose(reader.schema.names)
         batches = map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
-        yield from _regroup((batch.select(chosen) for batch in batches), _group_rows(len(chosen)))
+        yield from _regroup((batch.select(chosen) for batch in batches), _group_rows(n_cells, len(chosen)))
 
 
 def _regroup(batches: Iterable[pa.RecordBatch], n_rows: int) -> Iterator[pa.RecordBatch]:

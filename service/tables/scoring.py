@@ -28,6 +28,7 @@ from service.tables.totals import may_have_totals, refuse_named_totals, refuse_s
 from service.tables.uniform_json import UniformBlock, split_uniform
 from service.tables.workbook import WorkbookTable
 
+_CELLS_PER_BATCH = 1 << 24  # more than an upload's, since all rows are held in the end anyway
 _UNIFORM_BYTES_PER_FEATURE = 1000  # below this, a column's fixed cost is more than that of parsing its values
 
 _Encoded = tuple[Matrix, int, TextBlock | None]
@@ -144,7 +145,7 @@ def _columnar_tasks(file: Source, encoder: Encoder) -> Iterator[Callable[[Encode
         return list(matched.values())
 
     n_rows = 0
-    for batch in read_batches(file, choose):
+    for batch in read_batches(file, choose, _CELLS_PER_BATCH):
         yield partial(Encoder.typed, table=batch, positions=list(matched), place=rows_from(n_rows))
         n_rows += batch.num_rows
 
