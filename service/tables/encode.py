@@ -1,6 +1,5 @@
 """Columns become an engine matrix, each read by the type that the schema stored."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -50,18 +49,6 @@ class Encoder:
         self.delimiter: str | None = None
         self._missing = [*schema.missing, *options.missing]
         self.findings, self._sees_all = Findings(), True
-
-    @property
-    def _unseen(self) -> dict[str, Counter[str]]:
-        return self.findings.unseen
-
-    @property
-    def _unknown_entries(self) -> int:
-        return self.findings.unknown_entries
-
-    @_unknown_entries.setter
-    def _unknown_entries(self, count: int) -> None:
-        self.findings.unknown_entries = count
 
     def in_parallel(self, tasks: Iterable[Callable[["Encoder"], Result]]) -> Iterator[Result]:
         """Each task gets a thread and an encoder of its own, and what those gather is added up here in order."""

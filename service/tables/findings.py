@@ -14,14 +14,14 @@ _MOST_UNSEEN = 10_000
 class Findings:
     def __init__(self) -> None:
         self.unknown_entries = 0
-        self.unseen: dict[str, Counter[str]] = defaultdict(Counter)
+        self._unseen: dict[str, Counter[str]] = defaultdict(Counter)
         # By the decimal mark of the features concerned:
         self._flags = {".": 0, ",": 0}  # those of their cells
         self._doubtful: dict[str, str] = {}  # their first cell like 1,234
         self._unfamiliar: set[str] = set()  # whether one came in a dialect that training did not settle
 
     def note_unseen(self, feature: str, counts: Iterable[tuple[str, int]]) -> None:
-        listed = self.unseen[feature]
+        listed = self._unseen[feature]
         for name, count in counts:  # past a point the rows are only counted, or a column of ids would fill the memory
             listed[name if len(listed) < _MOST_UNSEEN else next(iter(listed))] += count
 
@@ -33,7 +33,7 @@ class Findings:
             self._unfamiliar.add(mark)
 
     def add(self, later: "Findings") -> None:
-        for feature, counts in later.unseen.items():
+        for feature, counts in later._unseen.items():
             self.note_unseen(feature, counts.items())
         self.unknown_entries += later.unknown_entries
         self._flags = {mark: flags | later._flags[mark] for mark, flags in self._flags.items()}
@@ -52,7 +52,7 @@ class Findings:
         warnings = [
             f"Column {quote(name)} has categories that training never saw, in {counts.total():,} of the rows: "
             f"{quote_some(list(counts))}; {rule}."
-            for name, counts in self.unseen.items()
+            for name, counts in self._unseen.items()
         ]
         if self.unknown_entries:
             warnings.append(f"Entries of features that the model does not have were ignored: {self.unknown_entries:,}.")
