@@ -2,6 +2,7 @@
 
 Our time runs from the stored file to the published model. XGBoost's starts with the rows in the workers' memory.
 Memory is each process's peak above its idle size, in its first job.
+While XGBoost trains, its own collective may listen on every interface. Dask and boostyard stay on loopback.
 """
 
 import re

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from distributed import get_worker
-from distributed.protocol import to_serialize
+from distributed.protocol.serialize import to_serialize
 from tblib.pickling_support import install as pickle_with_tracebacks
 
 from engine.cluster.errors import WorkerLostError
