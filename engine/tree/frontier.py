@@ -45,7 +45,10 @@ def plan_batch(growth: Growth, histograms: Histograms, rules: Rules, penalties: 
     status, nodes = growth.status[0], growth.nodes
     for job in growth.jobs[: status.n_jobs]:
         for number in (job.built, job.derived):
-            if number != NONE and (nodes[number].column == NONE or nodes[number].gain < rules.least_gain):
+            if number == NONE:
+                continue
+            gain = nodes[number].gain
+            if nodes[number].column == NONE or gain <= status.negligible_gain or gain < rules.least_gain:
                 nodes[number].column = NONE
                 free_slot(histograms, status, nodes[number])
     status.n_batch = 0

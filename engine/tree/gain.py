@@ -7,7 +7,7 @@ import numpy as np
 from engine.jit import as_int64, inline
 from engine.params import TreeParams
 
-LEAST_GAIN = 1e-6
+LEAST_GAIN = 1e-200  # where a search starts; each tree has a higher limit of its own
 CODE_MASK = 0xFFFF  # of a `category_key`
 
 

@@ -20,6 +20,8 @@ ROWS_PER_THREAD = 100_000
 GRADIENT, HESSIAN = 0, 1
 LARGEST, COARSE, USED, TOTAL = 0, 2, 4, 6  # columns of the tallies; all but USED are plus GRADIENT or HESSIAN
 COARSE_BITS = 4
+_NEGLIGIBLE_GAIN = 1e-6  # XGBoost's; on its own, it would stop a label in small units from being learnt at all
+_NEGLIGIBLE_SHARE = 1e-4
 _TOLERATED_SHARE = 1 / 64
 _FEWEST_PACKED_ROWS = 8192  # below this, searching splits outweighs building histograms
 _MAGNITUDE, _INFINITY, _MANTISSA_BITS, _EXPONENT_BIAS = 0x7FFFFFFF, 0x7F800000, 23, 127
@@ -122,6 +124,8 @@ def choose_units(tallies: Int64s, penalties: Penalties, status: Record) -> None:
     bits = unit_bits(status.packed, status.n_rows)
     status.gradient_unit, status.hessian_unit = _unit(tallies, GRADIENT, bits), _unit(tallies, HESSIAN, bits)
     status.least_hessian = max(1, math.ceil(min(penalties.min_child_weight / status.hessian_unit, 2.0**61.5)))
+    largest_row_gain = _unit(tallies, GRADIENT, 0) ** 2 / _unit(tallies, HESSIAN, 0)
+    status.negligible_gain = min(_NEGLIGIBLE_GAIN, _NEGLIGIBLE_SHARE * largest_row_gain)
 
 
 @subroutine

@@ -61,6 +61,7 @@ STATUS = record_type(
     gradient_unit="f8",
     hessian_unit="f8",
     least_hessian="i8",  # min_child_weight in units
+    negligible_gain="f8",
     packed="?",
     gradient_bits="i8",  # if gradients come rounded to so few, sign included; else 0
     n_nodes="i8",

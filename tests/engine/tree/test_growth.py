@@ -213,6 +213,14 @@ def test_the_extremes_of_float32_train_save_and_predict_alike(rng):
         np.testing.assert_allclose(model.margins(features[rows])[0], labels[rows], atol=1e-3)
 
 
+@pytest.mark.parametrize("scale", [2.0**-20, 2.0**-40])
+def test_a_label_in_small_units_is_learnt_as_well(scale):
+    examples = make_examples()
+    small = replace(examples, targets=Targets(examples.targets.labels * np.float32(scale)))
+    expected = fit(examples, max_depth=3).margins(examples.features)
+    np.testing.assert_allclose(fit(small, max_depth=3).margins(examples.features) / scale, expected, atol=1e-5)
+
+
 def test_rows_without_weight_have_no_say():
     examples = make_examples("missing")
     counted = np.arange(1500) % 3 > 0
