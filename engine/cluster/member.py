@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from distributed import get_worker
+from distributed.core import Status
 from distributed.protocol.serialize import to_serialize
 from tblib.pickling_support import install as pickle_with_tracebacks
 
@@ -55,7 +56,9 @@ class Member:
 
     @property
     def is_dismissed(self) -> bool:
-        return self.address.key not in self._worker.state.actors
+        """A worker that is closing counts too, for it cannot exit while a member waits."""
+        worker = self._worker
+        return self.address.key not in worker.state.actors or worker.status in (Status.closing, Status.closed)
 
     def check(self) -> None:
         """Raise if nobody waits for the work any more."""

@@ -200,3 +200,12 @@ def test_the_job_goes_on_without_a_killed_worker(cluster, dask):
     settings = {"objective": "binary:logistic", "updater": f"{GROW},prune", "gamma": 5} | SAMPLE
     assert_as_on_one_machine(cluster, 3, settings, parts, Schedule(6), on_round=kill_one)
     assert len(cluster.workers()) == 2
+
+
+def test_a_worker_can_be_stopped_while_its_member_waits(cluster, dask):
+    with cluster.recruit() as squad:
+        for line in squad.lines:
+            line.call(lambda member: member.collect("what nobody sends", lambda: None))
+            line.read_news().result(30)
+        (worker := dask.workers.popitem()[1]).terminate()
+        assert worker.wait(20) is not None
