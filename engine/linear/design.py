@@ -49,7 +49,7 @@ def build_design(
     features: Matrix, category_counts: Int32s, rows: Rows, center: bool, team: Team
 ) -> tuple[Design, Float64s, Float64s]:
     """From `column_major` features: the design, and each term's weighted mean and standard deviation."""
-    columns, firsts = by_column(features), locate_terms(category_counts)
+    columns, firsts = by_column(features, team), locate_terms(category_counts)
     widths = np.diff(firsts)
     starts, lengths = columns.starts.repeat(widths), columns.lengths.repeat(widths)
     kinds = np.where(lengths == columns.n_rows, FULL, SPARSE).astype(np.uint8)

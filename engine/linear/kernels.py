@@ -15,7 +15,7 @@ from engine.objectives.lanes import LANES, magnitude, total, where_positive
 from engine.simd import load, prefetch, splat
 
 _ZERO = np.float32(0)
-_LOOK_AHEAD = np.uint64(32)  # entries
+_LOOK_AHEAD = 32  # entries
 _BLOCK = 64 * LANES  # float32 sums run over no more entries than this
 # A centred sum of squares below this share of the plain one is rounding error: the column is constant.
 _FLOAT32_NOISE, _FLOAT64_NOISE = 1e-5, 1e-11
@@ -80,7 +80,8 @@ def sum_column(design: Design, term: int, first: int, last: int, residuals: Resi
     if kind != FULL:
         last_listed = index(len(design.rows) - 1)
         for entry in range(index(start + first), index(start + last)):
-            prefetch(gradients, design.rows[min(entry + _LOOK_AHEAD, last_listed)] * design.spacing)
+            upcoming = design.rows[min(entry + index(_LOOK_AHEAD), last_listed)]
+            prefetch(gradients, upcoming * design.spacing)
             row = index(design.rows[entry] * design.spacing)
             value = np.float64(design.values[entry]) if kind == SPARSE else 1.0
             slope += gradients[row] * value
