@@ -28,6 +28,7 @@ lint-docker: .venv/installed-dev .tools/installed
 	$(BIN)/hadolint docker/Dockerfile
 	.tools/bin/docker-compose -f docker/compose.yaml config -q
 	.tools/bin/docker-compose -f docker/compose.yaml -f docker/compose.cuda.yaml config -q
+	.tools/bin/docker-compose -f docker/compose.yaml -f docker/compose.dask.yaml config -q
 	.tools/bin/docker-compose -f docker/compose.cluster.yaml config -q
 
 test-crashes: .venv/installed-dev

@@ -51,13 +51,16 @@ def fit_boostyard(problem: Problem, params: dict[str, Any], rounds: int, threads
         Examples(as_matrix(part.features), targets_of(part), problem.category_counts)
         for part in (problem.train, problem.test)
     )
+    def on_round(*_: object) -> None:
+        watch.on_round()
+
     return train(
         parse_params(params),
         examples,
         Schedule(rounds),
         validation=test if watch.validates else None,
         threads=threads,
-        on_round=lambda *_: watch.on_round(),
+        on_round=on_round,
     ).model
 
 

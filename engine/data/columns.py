@@ -68,7 +68,7 @@ def _transposed(matrix: SparseMatrix, team: Team) -> Columns:
     (n_rows, n_features), n_entries = matrix.shape, len(matrix.values)
     members = max(1, min(team.size, n_entries // max(_ENTRIES_PER_THREAD, 8 * n_features)))
     bounds, counts = split_rows(n_rows, members), np.zeros((members, n_features), np.int64)
-    row_starts, features, given = map(read_only, matrix[:3])
+    row_starts, features, given = read_only(matrix.row_starts), read_only(matrix.features), read_only(matrix.values)
     runs = [slice(*ends) for ends in pairwise(row_starts[bounds])]
     team.run(lambda rank: _count(features[runs[rank]], counts[rank]), members)
     lengths = counts.sum(axis=0)
