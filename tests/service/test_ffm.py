@@ -30,7 +30,7 @@ def job(api, dataset):
 
 def test_a_table_trains_for_15_epochs_and_is_served(api, job, frame):
     description = api.describe(job["model"])
-    assert job["progress"] == {"round": 15, "total": 15}
+    assert job["progress"] == {"round": 15, "total": 15, "stage": None}
     assert description["importance"].keys() == {"weight", "factors"}
     predictions = api.predict(job["model"], frame)["predictions"]
     assert np.sqrt(np.mean((predictions - frame.y) ** 2)) == pytest.approx(job["metrics"]["train"]["rmse"], rel=1e-5)
