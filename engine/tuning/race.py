@@ -24,7 +24,7 @@ _FEW_ROWS, _CELLS = 20_000, 2048  # with few rows, the time goes into searching 
 _ENOUGH_HELD, _MOST_FOLDS = 1_200, 3
 _ROUNDS, _FEWEST_ROUNDS, _PATIENCE, _MOST_SECONDS = 150, 30, 8, 8
 _LEAST_DISTANCE = 4
-_NOISE = 0.35  # of a gain between two runs, as a share of the loss, for one held-out row
+_NOISE = 0.15  # of a gain between two runs, as a share of the loss, for one held-out row
 
 
 def short(value: float) -> float:

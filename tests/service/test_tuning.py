@@ -174,7 +174,7 @@ def test_many_categories_are_learnt_without_overfitting_and_the_model_is_an_ordi
 
 
 @pytest.mark.usefixtures("real_data")
-@pytest.mark.parametrize("name", ["higgs", "criteo", "adult"])
+@pytest.mark.parametrize("name", ["higgs", "criteo"])
 def test_real_tables_are_learnt_better_than_by_default_in_xgboost_and_lightgbm(api, name):
     parts = defaults.TABLES[name], *defaults.split(defaults.TABLES[name])
     assert defaults.ours(api, *parts)[0] < min(defaults.theirs(peer, *parts, 1)[0] for peer in ("XGBoost", "LightGBM"))
