@@ -219,7 +219,7 @@ class JobQueue:
 
 def outlive(database: Engine, holder: str) -> None:
     """Take what a process held, without waiting for its leases to end: it is known to be dead."""
-    with suppress(OperationalError), database.begin() as connection:  # failing that, the leases end by themselves
+    with suppress(OperationalError, StoreUnavailableError), database.begin() as connection:  # leases also end unaided
         connection.execute(update(jobs).where(jobs.c.status == "running", jobs.c.holder == holder).values(lease_ends=0))
         give_up_files(connection, holder)
 

@@ -31,7 +31,9 @@ def test_xgboost_predicts_the_same_under_every_objective(rng, params):
     rows = random_rows(rng, 300, 5, levels={1: 200})
     booster = in_xgboost(model)
     matrix = xgboost.DMatrix(rows, feature_names=NAMES, feature_types=booster.feature_types, enable_categorical=True)
-    assert_allclose(booster.predict(matrix, strict_shape=True), predictions(model, rows), rtol=1e-5, atol=1e-5)
+    theirs = booster.predict(matrix, strict_shape=True)
+    theirs = np.sort(theirs) if "quantile_alpha" in params else theirs  # XGBoost 3.2 lets quantiles cross
+    assert_allclose(theirs, predictions(model, rows), rtol=1e-5, atol=1e-5)
     assert_array_equal(booster.predict(matrix, pred_leaf=True), model.leaves(rows))
     assert_allclose(
         booster.predict(matrix, pred_contribs=True, strict_shape=True), model.contributions(rows), atol=1e-5
