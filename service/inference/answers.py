@@ -94,6 +94,9 @@ def answer(bundle: Bundle, inputs: Matrix, output: Output, team: Team, first_row
     else:
         values = model.contributions(features, base_margins, team)
         values = np.ascontiguousarray(values if len(margins) > 1 else values[:, 0])
+    if not (finite := np.isfinite(margins.T if values.dtype.kind != "f" else values)).all():
+        row = first_row + np.argwhere(~finite)[0, 0] + 1
+        raise InvalidInputError(f"The answer for row {row} overflows. Check that row for a huge value.")
     probabilities = model.objective.probabilities(margins)
     return Answers(bundle, output, values, None if probabilities is None else _rows_first(probabilities))
 

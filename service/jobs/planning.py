@@ -29,6 +29,7 @@ from service.jobs.splitting import held_out_rows
 from service.models.bundle import Bundle
 from service.models.labelled import Labelled, require_column
 from service.models.schemas import ModelVersion, Roles
+from service.tables.agreement import require_read_alike
 from service.tables.encode import encode_table
 from service.tables.errors import ColumnError, quote, quote_some
 from service.tables.labels import refuse_missing
@@ -46,7 +47,10 @@ def plan_prediction(request: PredictRequest, model: Stored, datasets: DatasetSto
     dataset, table = _open(request.dataset, datasets, files)
     check_table_width(bundle, request.output)
     encode_table(bundle.layout.inputs, table.first_row(), request.absent == "missing")
+    require_read_alike(bundle.layout.inputs, dataset)
     report = Report(progress=Progress(total=dataset.rows), model=version.model)
+    if n_empty := dataset.understood.empty_rows:
+        report.warnings.append(f"Rows of empty cells were left out on upload, and have no prediction: {n_empty:,}.")
     return Plan(request.model_copy(update={"model": version.model}), report, model_file=version.file)
 
 
@@ -60,6 +64,7 @@ def plan_training(request: TrainRequest, base: Stored | None, datasets: DatasetS
         params, classes = _continue_params(request, base_bundle), base_bundle.layout.classes
         schema = _kept_features(request, roles, base_bundle.layout.features)
         encode_table(schema, table.first_row())
+        require_read_alike(schema, dataset)
     else:
         refuse_missing(table.chunks(str(roles.label)), "label")
         filled, classes, warnings = choose_objective(
@@ -96,6 +101,7 @@ def plan_training(request: TrainRequest, base: Stored | None, datasets: DatasetS
         try:
             Labelled(other, roles, classes, params)
             encode_table(schema, other.first_row())
+            require_read_alike(schema, opened[1][0])
         except (InvalidInputError, EngineError) as failure:
             raise type(failure)(f"In the validation dataset: {failure}") from None
 

@@ -16,7 +16,7 @@ from sqlalchemy.exc import IntegrityError, OperationalError
 
 from service.database import new_id, shared_clock
 from service.datasets.store import DatasetStore
-from service.errors import ConflictError, NotFoundError, QueueFullError
+from service.errors import ConflictError, NotFoundError, QueueFullError, StoreUnavailableError
 from service.files import FileStore
 from service.idempotency import Receipt
 from service.jobs.attempt import Attempt

@@ -110,3 +110,11 @@ def test_models_move_to_xgboost_and_back_and_train_on(api, dataset, frame):
     back = ok(api.post(f"/v1/models/{new_name()}/import", content=bytes(booster.save_raw("json"))), 201)["model"]
     assert_allclose(by_hand(api.describe(back), frame), expected, atol=1e-5)
     assert api.train(dataset, base_model=back)["metrics"]["train"]["rmse"] < np.std(expected - frame.y)
+
+
+@pytest.mark.parametrize("label", ["amount", "side"])
+def test_an_answer_that_overflows_is_refused(server, label):
+    lines = [f"{x / 1000},{x},{'ab'[x > 20]}" for x in range(40)]
+    dataset = server.upload("\n".join(["x,amount,side", *lines]))
+    model = server.train(dataset, label=label, features=["x"], params={"booster": "gblinear"})["model"]
+    assert "row 2 overflows" in refusal(server.post(f"/v1/models/{model}/predict", json={"rows": [[1], [3e38]]}))

@@ -175,3 +175,14 @@ def test_a_body_scores_alike_from_memory_from_disk_and_from_a_form(api, regresso
     expected = api.predict(regressor, frame)["predictions"] * copies
     for request in {"content": file}, {"content": file, "params": {"format": "csv"}}, {"files": {"file": file}}:
         assert ok(api.post(path, **request))["predictions"] == expected
+
+
+def test_a_job_answers_as_a_request_does_or_is_refused(api):
+    model = api.train(api.upload("land,y\n" + "NA,5\nFR,0\n,9\n" * 30), num_boost_round=30)["model"]
+    file, request = "land,y\nNA,5\n,\n,9\n", {"kind": "predict", "model": model}
+    assert "`categorical`" in refusal(api.post("/v1/jobs", json=request | {"dataset": api.upload(file)}))
+    assert "`categorical`" in refusal(api.submit(api.upload(file), base_model=model))
+    job = ok(api.post("/v1/jobs?wait=60", json=request | {"dataset": api.upload(file, categorical="land")}), 202)
+    assert "Rows of empty cells" in job["warnings"][0]
+    result = pd.read_csv(io.StringIO(api.get(f"/v1/jobs/{job['id']}/result").text))
+    assert result.prediction.tolist() == ok(api.post(f"/v1/models/{model}/predict", content=file))["predictions"]
