@@ -51,6 +51,7 @@ def fit_boostyard(problem: Problem, params: dict[str, Any], rounds: int, threads
         Examples(as_matrix(part.features), targets_of(part), problem.category_counts)
         for part in (problem.train, problem.test)
     )
+
     def on_round(*_: object) -> None:
         watch.on_round()
 

@@ -62,9 +62,9 @@ class DaskCluster:
         process.kill()
         process.wait()
 
-    def n_members(self) -> int:
-        """How many footholds jobs have on the workers."""
-        return sum(self.client.run(lambda dask_worker: len(dask_worker.state.actors)).values())
+    def members(self) -> set[str]:
+        """The footholds that jobs have on the workers."""
+        return set().union(*self.client.run(lambda dask_worker: set(dask_worker.state.actors)).values())
 
     def traffic(self) -> list[Counter[str]]:
         """What each worker's members have received since the last look, which starts the count.

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,6 +19,7 @@ from tblib.pickling_support import install as pickle_with_tracebacks
 from engine.cluster.errors import WorkerLostError
 
 PATIENCE_SECONDS = 0.1  # between looks at whether a wait still has a point
+_LONGEST_SILENCE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,18 @@ class Line:
             return answer
 
         return asyncio.run_coroutine_threadsafe(ask(), self._loop)
+
+
+class Pulse:
+    """Tells of a member whose machine has frozen, which breaks no connection."""
+
+    def __init__(self, line: Line) -> None:
+        self._line, self._asked, self._question = line, time.monotonic(), line.read_news()
+
+    def has_stopped(self) -> bool:
+        if self._question.done():
+            self._asked, self._question = time.monotonic(), self._line.read_news()
+        return time.monotonic() - self._asked > _LONGEST_SILENCE_SECONDS
 
 
 class _Failure(NamedTuple):

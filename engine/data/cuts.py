@@ -159,7 +159,9 @@ def _draw_rows(first_row: int, n_rows: int, targets: Targets, max_bin: int, seed
     if (weights := targets.weights) is None:
         expected = np.full(1, min(1, draws / n_rows), np.float32)
     else:
-        expected = (weights * (min(draws, 16 * n_rows) / steady_sum(weights, targets.peers))).astype(np.float32)
+        expected = (weights * (min(draws, 16 * n_rows) / np.float64(steady_sum(weights, targets.peers)))).astype(
+            np.float32
+        )
     copies = np.empty(len(targets.labels), np.int32)
     _round_by_draw(expected, derive_key(seed, Stream.CUTS), first_row, copies)
     return copies

@@ -200,4 +200,4 @@ def _steps_per_tree(matrix: BinnedMatrix, params: TreeParams) -> int:
     """A rough cost, in nanoseconds: passes over the rows' entries, and a search of the cells at each node."""
     entries = matrix.by_column.narrow.size + matrix.by_column.wide.size + len(matrix.by_row.sparse_cells)
     n_nodes = min(params.max_leaves or 256, 2 ** min(params.max_depth or 8, 8), matrix.by_row.n_rows // 16 + 1)
-    return int(entries + 8 * matrix.by_row.n_rows + n_nodes * matrix.layout.n_cells)
+    return int(entries + 8 * matrix.by_row.n_rows + n_nodes * matrix.layout.n_cells // 2)

@@ -78,8 +78,13 @@ class Draw:
         return bool(rows.any() if weights is None else weights[rows].any())
 
     def _can_judge(self, training: Bools, held: Bools, needs_score: bool = True) -> bool:
-        """Whether both sides have weight, and the deciding metric has a value on the held-out one."""
+        """Whether both sides have weight and suit the loss, and the deciding metric has a value when held out."""
         if not (self._has_weight(training) and self._has_weight(held)):
+            return False
+        try:
+            for side in training, held:
+                make_objective(self._params).check(take_targets(self._targets, side))
+        except LabelError:  # as when Cox's loss finds no event
             return False
         if not needs_score:
             return True
@@ -96,7 +101,7 @@ class Draw:
             if not self._can_judge(*mark(), picks_best):
                 raise LabelError(
                     f"`{make_metrics(self._params)[-1].name}` is undefined on fold {number + 1} of {n_folds}, which "
-                    "lacks a class or has no weight. Use fewer folds, or end `eval_metric` with another metric."
+                    "lacks a class, an event or any weight. Use fewer folds, or end `eval_metric` with another metric."
                 )
 
 

@@ -10,8 +10,8 @@ from engine.tuning.task import Settings, Task
 _PER_TREE, _PER_ROW, _PER_VALUE_AND_LEVEL, _PER_CELL_AND_LEAF = 5e-5, 2e-8, 2e-10, 3e-9
 _SPARSE_VALUE = 4  # dense ones
 
-_MOST_ROUNDS, _ALWAYS_ALLOWED = 2000, 200
-_MOST_SECONDS, _MOST_LEAVES = 200, 400_000  # of a whole model
+_FEWEST_ROUNDS, _MOST_ROUNDS, _ALWAYS_ALLOWED = 20, 2000, 200
+_MOST_SECONDS, _MOST_LEAVES_IN_ALL = 200, 400_000  # of a whole model
 _ENOUGH_ROUNDS, _FREE_SECONDS, _FAIR_SECONDS = 600, 0.2, 15
 
 
@@ -34,11 +34,11 @@ class Effort:
 
     def most_rounds(self, settings: Settings) -> int:
         """These bound the time and the model's size."""
-        by_size = _MOST_LEAVES / (settings["max_leaves"] * self._n_outputs)
+        by_size = _MOST_LEAVES_IN_ALL / (settings["max_leaves"] * self._n_outputs)
         return int(max(_ALWAYS_ALLOWED, min(_MOST_ROUNDS, by_size, _MOST_SECONDS / self.round_seconds(settings))))
 
     def worthwhile_rounds(self, settings: Settings) -> int:
         """Over how many rounds, of one tree each, to spread what is to be learnt. More gain little."""
         seconds = self.round_seconds(settings)
         rounds = min(max(_FREE_SECONDS / seconds, min(_ENOUGH_ROUNDS, _FAIR_SECONDS / seconds)), 2 * _ENOUGH_ROUNDS)
-        return int(min(rounds, self.most_rounds(settings) / 2))
+        return max(_FEWEST_ROUNDS, int(min(rounds, self.most_rounds(settings) / 2)))

@@ -107,9 +107,10 @@ class CrossValidation:
         """Take a fold to the schedule's last round. Returns whether time ran out first."""
         fold, runner, n_folds = self._folds[number], self._runner, len(self._folds)
         runner = runner if runner.stage else runner.at(f"fold {number + 1} of {n_folds}")
-        (training, held), kept = fold.split(), fold.model_rounds if fold.trees else 0
+        kept = fold.model_rounds if fold.trees else 0
         if schedule.rounds <= kept:
             return False
+        training, held = fold.split()
         rest = replace(schedule, rounds=schedule.rounds - kept)
         outcome = runner.run(self._params, training, rest, held, fold.trees or self._base)
         if kept + outcome.rounds_run > fold.n_rounds:

@@ -79,10 +79,9 @@ class _Race:
         self._task, self._runner, self._deadline, self._effort = task, runner, Deadline(seconds), Effort(task)
         guess = first_guess(task)
         whole = self._effort.round_seconds(guess)
-        n_rows = min(task.n_rows, _MOST_ROWS, max(_FEWEST_SAMPLED, int(task.n_rows * _MOST_ROUND_SECONDS / whole)))
-        self.splits = replace(task, n_folds=None).splits(
-            n_rows, _ENOUGH_HELD, min(_MOST_FOLDS, _MOST_ROUND_SECONDS / whole)
-        )
+        n_rows = task.sample_size(min(_MOST_ROWS, max(_FEWEST_SAMPLED, task.n_rows * _MOST_ROUND_SECONDS / whole)))
+        own = replace(task, n_folds=None).splits(n_rows, _ENOUGH_HELD, min(_MOST_FOLDS, _MOST_ROUND_SECONDS / whole))
+        self.splits = own or task.splits()
         self.leader = Entrant(guess, (), n_rows)
         self._spent, affordable = 0.0, _MOST_SECONDS * task.n_rows / (n_rows * whole)
         self._rounds = int(min(max(affordable, _FEWEST_ROUNDS), _ROUNDS))
@@ -130,18 +129,19 @@ def race(task: Task, seconds: float | None, runner: Runner) -> Entrant | None:
         return None
     # Ids and the like are of no use in any other way. Beyond them, one order cannot serve several classes.
     ids, crowded = (crowded_features(task.examples, rows) if task.uses_statistics else () for rows in (2, math.inf))
-    field.challenge({}, ids if make_objective(task.params).task == "multiclass" else crowded)
+    field.challenge({}, ids if make_objective(task.params).task == "multiclass" else crowded or ids)
     if counts is not None and counts.max() >= _FEWEST_FOR_SETS:
         field.challenge({}, ids)
         # Sets are found by sorting the categories at each node, which overfits unless small ones are held back.
         guess = field.leader.settings
         caution = {"subsample": 1.0, "lambda": 4 * guess["lambda"], "min_child_weight": short(guess["lambda"] / 2)}
         field.challenge(caution | {"max_cat_to_onehot": _FEWEST_FOR_SETS}, ids)
-    _ = field.climb(_LEAF_STEP) or field.climb(1 / _LEAF_STEP)
-    _ = field.challenge({"colsample_bynode": 0.2}) or field.challenge({"colsample_bynode": 0.9})
+    if not field.climb(_LEAF_STEP):
+        field.climb(1 / _LEAF_STEP)
+    if not field.challenge({"colsample_bynode": 0.2}):
+        field.challenge({"colsample_bynode": 0.9})
     field.challenge({"subsample": 0.5, "sampling_method": "gradient_based"})
     penalty = field.leader.settings["lambda"]
-    _ = field.challenge({"lambda": short(penalty * 5)}, doubt=_FLATTERED) or field.challenge(
-        {"lambda": short(penalty / 5)}
-    )
+    if not field.challenge({"lambda": short(penalty * 5)}, doubt=_FLATTERED):
+        field.challenge({"lambda": short(penalty / 5)})
     return field.leader

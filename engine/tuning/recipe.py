@@ -34,7 +34,7 @@ def choose_settings(task: Task, patience: int | None, time_limit: float | None, 
         return Choice(slower, most_rounds, patience or 2 * _PATIENCE, by_statistics)
 
     seconds = effort.round_seconds(settings)
-    most_rows = min(_MOST_ROWS, max(winner.n_rows, task.n_rows * _MOST_ROUND_SECONDS / seconds))
+    most_rows = max(winner.n_rows, min(_MOST_ROWS, task.n_rows * _MOST_ROUND_SECONDS / seconds))
     splits = task.splits(most_rows, _ENOUGH_HELD, _FOLDS_ROUND_SECONDS / seconds)
     n_rows = task.n_rows if task.n_folds else min(task.n_rows, most_rows)
     tried = winner.scaled(n_rows, _ROUNDS)

@@ -9,7 +9,7 @@ from engine.data.matrix import Examples
 from engine.params import CommonParams
 from engine.tuning.draw import Sides
 from engine.tuning.statistics import Features, Statistics
-from engine.tuning.subsets import forget_unseen, is_small, source_of, spending, take
+from engine.tuning.subsets import forget_unseen, is_small, preloaded, source_of, spending, take
 
 ROW_BYTES = 24  # a row's place in the draw and in a split, and copies of its label, weight and base margin
 
@@ -43,11 +43,11 @@ def make_splits(params: CommonParams, examples: Examples, sides: list[Sides], re
     examples = spending(examples, ROW_BYTES * n_rows + others)
 
     def divide(mark: Sides) -> Pair:
-        training, held = (take(examples, side) for side in mark())
+        training, held = (preloaded(take(examples, side)) for side in mark())
         return forget_unseen(training, held) if recodes else (training, held)
 
     return [Split(params, partial(divide, mark), keeps) for mark in sides]
 
 
 def sample_of(examples: Examples, validation: Examples, rows: Bools) -> Pair:
-    return forget_unseen(take(spending(examples, ROW_BYTES * len(rows)), rows), validation)
+    return forget_unseen(preloaded(take(spending(examples, ROW_BYTES * len(rows)), rows)), validation)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, cast
 
+import numpy as np
+
 from engine.arrays import Int64s
 from engine.data.matrix import Examples
 from engine.learners import parse_params
@@ -19,11 +21,13 @@ from engine.tuning.held_out import HeldOut, predict_sample
 from engine.tuning.runner import Deadline, Runner
 from engine.tuning.splits import Split, make_splits, sample_of
 from engine.tuning.statistics import Features, Statistics
+from engine.tuning.subsets import preloaded, take
 
 Settings = dict[str, Any]
 """Parameters by their usual names."""
 
-_ENOUGH_HELD = 5_000
+_ENOUGH_HELD, _MOST_JUDGES = 5_000, 100_000
+_FEWEST_RARE_ROWS = 200
 
 
 class LastRun(NamedTuple):
@@ -45,6 +49,9 @@ class Task:
     def n_rows(self) -> int:
         return len(self.examples.targets.labels)
 
+    def sample_size(self, wanted: float) -> int:
+        return _telling_rows(self.examples, wanted)
+
     def params_with(self, settings: Settings) -> CommonParams:
         return parse_params(self.params.model_dump() | self.open_among(settings))
 
@@ -56,6 +63,9 @@ class Task:
     ) -> list[Split]:
         """The validation that was asked for, or else our own, of which there is none if the rows are too few."""
         examples, validation = self.examples, self.validation
+        if validation is not None and len(validation.targets.labels) > max(most_rows, _MOST_JUDGES):
+            rows = Draw(validation.targets, self.params).sample(_telling_rows(validation, _MOST_JUDGES))
+            validation = preloaded(take(replace(validation, budget=examples.budget), rows))
         if validation is not None and self.n_rows <= most_rows:
             return [Split(self.params, lambda: (examples, validation))]
         draw = Draw(examples.targets, self.params)
@@ -75,6 +85,13 @@ class Task:
             model, orders = statistics.on_codes(cast(TreeModel, outcome.model))
             outcome = replace(outcome, model=model)
         return LastRun(outcome, held_out, orders)
+
+
+def _telling_rows(examples: Examples, wanted: float) -> int:
+    """So many of the rows, or more if a sample of that size would hold few that differ from the usual label."""
+    labels = examples.targets.labels
+    n_rare = np.count_nonzero(labels != np.median(labels)) or len(labels)
+    return int(min(len(labels), max(wanted, len(labels) * _FEWEST_RARE_ROWS / n_rare)))
 
 
 @dataclass(frozen=True)

@@ -81,3 +81,18 @@ def dataset_of(client: Client, data: str, read: Pairs, cleanup: ExitStack) -> Do
     cleanup.callback(client.call, "DELETE", route("datasets", dataset["id"]))
     warn(dataset["warnings"])
     return dataset
+
+
+def dataset_for(model: Document, client: Client, data: str, read: Pairs, cleanup: ExitStack) -> Document:
+    """An upload knows nothing of the model, so where it reads a file otherwise than the model would, upload again."""
+    dataset = dataset_of(client, data, read, cleanup)
+    categorical = {each["name"].strip().casefold() for each in model["features"] if each["type"] == "categorical"}
+    misread = [
+        ("categorical", column["name"])
+        for column in dataset["columns"]
+        if (column["type"] != "categorical" or column["read_as"]) and column["name"].strip().casefold() in categorical
+    ]
+    if as_file(data) and misread and dataset["understood"]["format"] not in ("parquet", "arrow"):  # those have types
+        cleanup.close()
+        return dataset_of(client, data, read + misread, cleanup)
+    return dataset

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from service.cli.client import connect, read_json, route
-from service.cli.datasets import dataset_of, reading_options
+from service.cli.datasets import dataset_for, reading_options
 from service.cli.options import DEFAULT_URL, AsJson, Data, File, Limit, Model, Read, Url
 from service.cli.terminal import Document, present, print_facts, print_table, warn
 from service.cli.transfer import check_destination, post_file, save
@@ -91,7 +91,7 @@ def evaluate(
     reading = reading_options(read, data)
     with connect(url) as client, ExitStack() as cleanup:
         path = route("models", model, "evaluate")
-        dataset = dataset_of(client, data, reading, cleanup)
+        dataset = dataset_for(client.get("models", model), client, data, reading, cleanup)
         scores = client.call("POST", path, {"dataset": dataset["id"], "label": label, "eval_metric": metric})
         warn(scores["warnings"])
         present(

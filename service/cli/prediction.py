@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 import typer
 
 from service.cli.client import Client, CommandError, RefusedError, connect, route
-from service.cli.datasets import as_file, dataset_of, reading_options
+from service.cli.datasets import as_file, dataset_for, reading_options
 from service.cli.jobs import require_success, see_through, submit
 from service.cli.options import DEFAULT_URL, Data, Model, Pairs, Read, Url
 from service.cli.terminal import Document, warn
@@ -104,7 +104,7 @@ def _by_job(client: Client, question: _Question, cleanup: ExitStack) -> "httpx.R
         raise typer.BadParameter("A dataset's predictions come as a table: CSV, Parquet or Arrow, but not JSON.")
     model = client.get("models", question.model)
     with ExitStack() as upload:
-        dataset = _read_as_trained(client, question, model, upload)
+        dataset = _whole_dataset(client, question, model, upload)
         request = {"kind": "predict", "dataset": dataset["id"], "model": model["model"]} | question.scoring
         job = see_through(client, submit(client, request))
     warn(job["warnings"])
@@ -114,23 +114,11 @@ def _by_job(client: Client, question: _Question, cleanup: ExitStack) -> "httpx.R
     return cleanup.enter_context(client.stream("GET", result, headers={"accept": question.media_type}))
 
 
-def _read_as_trained(client: Client, question: _Question, model: Document, cleanup: ExitStack) -> Document:
-    """An upload knows nothing of the model, so where it reads a file otherwise than a request would, step in."""
-    dataset = dataset_of(client, question.data, question.read, cleanup)
-    if not as_file(question.data):
-        return dataset
-    if n_empty := dataset["understood"]["empty_rows"]:
+def _whole_dataset(client: Client, question: _Question, model: Document, cleanup: ExitStack) -> Document:
+    dataset = dataset_for(model, client, question.data, question.read, cleanup)
+    if as_file(question.data) and (n_empty := dataset["understood"]["empty_rows"]):
         raise CommandError(
             f"A file this large cannot have rows of empty cells, and it has {n_empty:,}. They would get no prediction, "
             "and shift the rest. Remove them, or add a column of row numbers."
         )
-    categorical = {each["name"].strip().casefold() for each in model["features"] if each["type"] == "categorical"}
-    misread = [
-        ("categorical", column["name"])
-        for column in dataset["columns"]
-        if (column["type"] != "categorical" or column["read_as"]) and column["name"].strip().casefold() in categorical
-    ]
-    if misread and dataset["understood"]["format"] not in ("parquet", "arrow"):  # those declare their types
-        cleanup.close()
-        return dataset_of(client, question.data, question.read + misread, cleanup)
     return dataset

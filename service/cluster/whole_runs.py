@@ -7,7 +7,7 @@ from functools import partial
 
 from engine.arrays import Int32s
 from engine.cluster.errors import WorkerLostError
-from engine.cluster.member import PATIENCE_SECONDS, Address, Line, Member
+from engine.cluster.member import PATIENCE_SECONDS, Address, Line, Member, Pulse
 from engine.learners import parse_params
 from engine.learning import History
 from engine.params import CommonParams
@@ -76,6 +76,7 @@ def _spread_trials(
     """Each helper makes the same splits for itself. A lost one's trial goes to another."""
     running: dict[Future[Trial], tuple[Line, Proposal]] = {}
     orphans: list[Proposal] = []
+    pulses = {line: Pulse(line) for line in idle}
     reporter.report.progress.stage = "search"
     while True:
         while idle and (proposal := orphans.pop() if orphans else next(proposals, None)):
@@ -86,7 +87,10 @@ def _spread_trials(
                 raise WorkerLostError
             return
         reporter.pulse()
-        for call in wait(running, PATIENCE_SECONDS, FIRST_COMPLETED).done:
+        done = wait(running, PATIENCE_SECONDS, FIRST_COMPLETED).done
+        for call in [call for call, (line, _) in running.items() if call not in done and pulses[line].has_stopped()]:
+            orphans.append(running.pop(call)[1])
+        for call in done:
             line, proposal = running.pop(call)
             if isinstance(call.exception(), WorkerLostError):
                 orphans.append(proposal)

@@ -4,7 +4,7 @@ Anything else, such as a form or options for reading, goes on to the ordinary ro
 """
 
 from collections.abc import Awaitable, Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
@@ -24,6 +24,7 @@ from service.routing import refuse
 from service.services import Services
 from service.tables.options import FIRST_BYTES
 from service.tables.rows import encode_rows
+from service.tables.source import GZIP_MAGIC
 
 _JSON_TYPES = {None, JSON.encode(), f"{JSON}; charset=utf-8".encode(), CURL_DEFAULT_TYPE.encode()}
 _FORM_TYPE = FORM_TYPE.encode()
@@ -50,7 +51,15 @@ async def _predict(request: _Request) -> Reply:
     rows = _plain_rows(body) if len(body) <= _MAX_INLINE_BYTES and content_type in _JSON_TYPES else None
     if rows is None:
         resolved = options.resolved(content_type.decode("latin-1") if content_type else None, None, body[:FIRST_BYTES])
-        return await services.offload(partial(wanted.reply_to_file, body, resolved, settings))
+
+        def read_and_reply() -> Reply:
+            if not body.startswith(GZIP_MAGIC):
+                return wanted.reply_to_file(body, resolved, settings)
+            with services.files.scratch_file() as path:  # so that it is unpacked beside that, and not in /tmp
+                path.write_bytes(body)
+                return wanted.reply_to_file(path, resolved, settings)
+
+        return await services.offload(read_and_reply)
 
     def reply() -> Reply:
         return wanted.reply(encode_rows(bundle.layout.inputs, rows, options.absent == "missing"))

@@ -23,6 +23,7 @@ from service.models.layout import Layout
 from service.tables.schema import Feature, FeatureSchema
 
 _MOST_ROWS_ON_ONE_WORKER = 1_000_000
+_LEAST_SHARE = 0.25  # of a time limit, for the last run: a late model is better than one cut down to a round
 
 
 class Findings(BaseModel):
@@ -91,10 +92,11 @@ def choose(
         choice = choose_rounds(task, Findings.of_plain_job(request).schedule, runner, base)
     reporter.warn(choice.warnings)
     reporter.lap("train")
+    limit = request.time_limit_seconds
     findings = Findings(
         settings=choice.settings,
         by_statistics=choice.by_statistics,
-        schedule=Schedule(choice.rounds, choice.patience, deadline.share()),
+        schedule=Schedule(choice.rounds, choice.patience, limit and max(deadline.left, _LEAST_SHARE * limit)),
         seconds=report.seconds["train"],
         trials=report.trials,
         diagnostics=choice.held_out and diagnose(make_objective(task.params), layout.classes, *choice.held_out),

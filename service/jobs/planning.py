@@ -101,7 +101,7 @@ def plan_training(request: TrainRequest, base: Stored | None, datasets: DatasetS
         try:
             Labelled(other, roles, classes, params)
             encode_table(schema, other.first_row())
-            require_read_alike(schema, opened[1][0])
+            require_read_alike(schema if base_bundle else _doubted(schema, dataset, table, opened[1][0]), opened[1][0])
         except (InvalidInputError, EngineError) as failure:
             raise type(failure)(f"In the validation dataset: {failure}") from None
 
@@ -117,6 +117,13 @@ def plan_training(request: TrainRequest, base: Stored | None, datasets: DatasetS
         model_file=base_version.file if base_version else None,
         classes=classes,
     )
+
+
+def _doubted(schema: FeatureSchema, dataset: Dataset, table: MappedTable, other: Dataset) -> FeatureSchema:
+    """The features, with whole dictionaries if `other` did not keep one of their columns as it was written."""
+    changed = {each.name for each in other.columns if each.type != "categorical" or each.read_as}
+    words = [each.name for each in schema.features if each.type == "categorical"]
+    return fit_schema(table, dataset, schema.names, words) if changed.intersection(words) else schema
 
 
 def _open(dataset_id: str, datasets: DatasetStore, files: FileStore) -> tuple[Dataset, MappedTable]:

@@ -41,6 +41,8 @@ def _lost_categories(feature: Feature, column: ColumnSummary) -> Iterable[str]:
         converted = (name for name in names if readings(name) != (None, None))
     elif column.type == "numeric" and column.statistics.min is not None:
         flags = scan_numerals(Spans.of(pa.array(names, pa.string()))).flags
-        is_number = (flags & NUMBER != 0) & (flags & (LEADING_ZERO | FRACTION) != LEADING_ZERO)  # 007 stays text
+        # Among whole numbers, 007 would have kept the column as text.
+        stays_text = (flags & (LEADING_ZERO | FRACTION) == LEADING_ZERO) & isinstance(column.statistics.min, int)
+        is_number = (flags & NUMBER != 0) & ~stays_text
         converted = (name for name, wanted in zip(names, is_number.tolist(), strict=True) if wanted)
     yield from (name for name in converted if dictionary.find_by_meaning(name) != dictionary.codes[name])

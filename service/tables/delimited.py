@@ -49,7 +49,7 @@ class DelimitedTable:
         self.names, first_row = find_layout([cells for _, cells in head], source, is_feature)
         self._first_line = head[first_row][0] if first_row < len(head) else None
         # In a file of one column, a blank line is how a missing value is written.
-        self._keeps_blank_lines = is_feature is not None and len(self.names) == 1
+        self._keeps_blank_lines = len(self.names) == 1
 
     def parts(self) -> Iterator[Callable[[], TextBlock]]:
         if self._first_line is None:

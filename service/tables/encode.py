@@ -41,6 +41,11 @@ def encode_table(
     return encoder.table(table, first_row), encoder.warnings()
 
 
+def _limit_absent(n_cells: int) -> None:
+    if n_cells > _MAX_ABSENT_CELLS:
+        raise LimitError(f"More than {_MAX_ABSENT_CELLS:,} values are absent. Send fewer rows at a time.")
+
+
 class Encoder:
     """Encodes the batches of one input, and gathers what there is to warn about."""
 
@@ -49,6 +54,7 @@ class Encoder:
         self.delimiter: str | None = None
         self._missing = [*schema.missing, *options.missing]
         self.findings, self._sees_all = Findings(), True
+        self._n_absent = 0  # in the last batch
 
     def in_parallel(self, tasks: Iterable[Callable[["Encoder"], Result]]) -> Iterator[Result]:
         """Each task gets a thread and an encoder of its own, and what those gather is added up here in order."""
@@ -58,7 +64,9 @@ class Encoder:
             part.delimiter, part._sees_all = self.delimiter, False
             return task(part), part
 
+        n_absent = 0
         for result, part in in_order(partial(run, task) for task in tasks):
+            _limit_absent(n_absent := n_absent + part._n_absent)
             self.findings.add(part.findings)
             self._refuse_doubt()
             yield result
@@ -124,8 +132,8 @@ class Encoder:
         return sorted(columns if np.isinf(matrix).any() else others)
 
     def check_absent(self, n_rows: int, n_given: int) -> None:
-        if n_rows * (self.schema.n_features - n_given) > _MAX_ABSENT_CELLS:
-            raise LimitError(f"More than {_MAX_ABSENT_CELLS:,} values are absent. Send fewer rows at a time.")
+        self._n_absent = n_rows * (self.schema.n_features - n_given)
+        _limit_absent(self._n_absent)
 
     def entries(self, n_rows: int, rows: Int64s, positions: Int64s, values: Float32s) -> SparseMatrix:
         """Entries in any order. Those of one row and feature, as libffm allows, are summed."""

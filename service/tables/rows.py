@@ -89,6 +89,8 @@ def _lookup(feature: Feature) -> Any:
         for name, code in feature.dictionary.codes.items():
             if name.isascii() and name.isdigit() and len(name) < 16 and name == str(int(name)):
                 codes[int(name)] = code
+        if {"true", "false"} & {name.lower() for name in feature.dictionary.codes}:  # to a dict, True is 1
+            codes = {value: code for value, code in codes.items() if value not in (0, 1)}
         return codes.__getitem__
     origin = to_instant(feature.origin) if feature.origin else 0
 

@@ -1,10 +1,11 @@
 """A file sent for prediction, read by the types that the model stored."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from service.tables.columnar import read_batches
 from service.tables.delimited import DelimitedTable
 from service.tables.documents import read_document, read_lines, rows_in
 from service.tables.encode import Encoded, Encoder, encode_table, stack
-from service.tables.errors import ColumnError, rows_from
+from service.tables.errors import ColumnError, Place, rows_from
 from service.tables.ingest import ingest
 from service.tables.layout import TextBlock, blank_rows, settle_names, without_rows
 from service.tables.long_json import PIECE_BYTES
@@ -48,7 +49,7 @@ def read_for_schema(
         case "json":
             parts = _from_json(file, encoder)
         case "jsonl":
-            parts = (encode_any_rows(encoder, rows, place) for rows, place in read_lines(file) if rows)
+            parts = _from_pieces(read_lines(file), encoder)
         case "parquet" | "arrow":
             parts = encoder.in_parallel(_columnar_tasks(file, encoder))
         case _:
@@ -118,6 +119,10 @@ def _count_all_missing(matrix: Float32s) -> int:
     return int(np.isnan(matrix[np.isnan(matrix[:, 0])]).all(axis=1).sum())
 
 
+def _from_pieces(pieces: Iterable[tuple[list[Any], Place]], encoder: Encoder) -> Iterator[Matrix]:
+    return encoder.in_parallel(partial(encode_any_rows, rows=rows, place=place) for rows, place in pieces if rows)
+
+
 def _from_json(file: Source, encoder: Encoder) -> Iterator[Matrix]:
     schema, text = encoder.schema, read_document(file)
     is_long = len(text) > _UNIFORM_BYTES_PER_FEATURE * schema.n_features and not schema.sparse
@@ -127,7 +132,7 @@ def _from_json(file: Source, encoder: Encoder) -> Iterator[Matrix]:
     elif isinstance(first, list) and len(first) == schema.n_features:
         matched = {at: at for at in range(len(first))}
     else:
-        return (encode_any_rows(encoder, rows, place) for rows, place in rows_in(text, file.limits) if rows)
+        return _from_pieces(rows_in(text, file.limits), encoder)
 
     def encode(block: UniformBlock, part: Encoder) -> Matrix:
         features = {at: schema.feature(at) for at in matched}

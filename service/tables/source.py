@@ -26,6 +26,7 @@ from service.tables.summary import Understood
 
 Result = TypeVar("Result")
 
+GZIP_MAGIC = b"\x1f\x8b"
 BLOCK_BYTES = 2 * MIB
 _FEED, _RETURN = b"\n\r"
 _FREE_EXPANSION = 64 * MIB
@@ -45,7 +46,7 @@ class Source:
         if self.size > limits.max_upload_bytes:
             raise LimitError.past("The file's size in bytes", "max_upload_bytes", limits.max_upload_bytes)
         with self._open() as file:
-            self.gzip = file.read(2) == b"\x1f\x8b"
+            self.gzip = file.read(2) == GZIP_MAGIC
         start = next(self.chunks(FIRST_BYTES), b"")
         if not start:
             raise UnreadableFileError("The file is empty. Send it as the body of the request.")

@@ -34,6 +34,7 @@ def _pattern(source: bytes) -> re.Pattern[bytes]:
 _OPENING = _pattern(rb' (\{ "rows" : )?\[ (?=[\[{])')
 _VALUE = _pattern(rb" [\[{,] (?:TEXT : )?(TEXT|[-+.\w]++)")
 _ROW_END = _pattern(rb"( [\]}]) , ")
+_LONGEST_FIRST_ROW = 2 << 20  # a pattern holds the GIL, so a longer one is left to the general parser
 _CLOSING = _pattern(rb" \] (\} )?")
 
 
@@ -74,7 +75,7 @@ def split_uniform(text: bytearray, max_columns: int) -> tuple[object, list[Unifo
     if len(text) >= 2**31 or not (opening := _OPENING.match(text)):
         return None
     at, joints = opening.end(), list[bytearray]()  # what stands before each value, after the last, and between rows
-    while len(joints) <= max_columns and (value := _VALUE.match(text, at)):
+    while len(joints) <= max_columns and (value := _VALUE.match(text, at, opening.end() + _LONGEST_FIRST_ROW)):
         joints.append(text[at : value.start(1)])
         at = value.end()
     if not joints or not (row_end := _ROW_END.match(text, at)):

@@ -8,6 +8,7 @@ import sys
 import time
 import uuid
 from collections import Counter
+from contextlib import suppress
 
 import httpx
 import pandas as pd
@@ -101,8 +102,11 @@ class Server(httpx.Client):
         super().__exit__(*failure)
 
     def worker(self):
-        children = psutil.Process(self.process.pid).children
-        return until(lambda: next((child for child in children() if "--multiprocessing-fork" in child.cmdline()), None))
+        def is_worker(child):
+            with suppress(psutil.NoSuchProcess):  # one that has just been killed
+                return "--multiprocessing-fork" in child.cmdline()
+
+        return until(lambda: next(filter(is_worker, psutil.Process(self.process.pid).children()), None))
 
     def upload(self, data, **options):
         """The id of a new dataset, from a data frame or from text."""

@@ -186,3 +186,25 @@ def test_a_job_answers_as_a_request_does_or_is_refused(api):
     assert "Rows of empty cells" in job["warnings"][0]
     result = pd.read_csv(io.StringIO(api.get(f"/v1/jobs/{job['id']}/result").text))
     assert result.prediction.tolist() == ok(api.post(f"/v1/models/{model}/predict", content=file))["predictions"]
+
+
+def test_a_validation_dataset_that_lost_a_category_is_refused(api):
+    dataset, other = api.upload("land,y\n" + "EU,1\nNA,5\n1,0\n2,9\n" * 9), "land,y\n1,0\n2,9\nNA,5\n"
+    assert "`categorical`" in refusal(api.submit(dataset, validation={"dataset": api.upload(other)}))
+    api.train(dataset, validation={"dataset": api.upload(other, categorical="land")})
+
+
+def test_a_leading_zero_that_was_lost_beside_fractions_is_refused(api):
+    model = api.train(api.upload("code,y\n" + "042,1\n250.01,5\nV10,9\n" * 9))["model"]
+    request = {"kind": "predict", "model": model, "dataset": api.upload("code,y\n042,1\n250.01,5\n")}
+    assert "`categorical`" in refusal(api.post("/v1/jobs", json=request))
+
+
+def test_blank_lines_of_a_single_column_are_counted(api):
+    dataset = ok(api.post("/v1/datasets", content="x\n1\n\n2\n\n"), 201)
+    assert (dataset["rows"], dataset["understood"]["empty_rows"]) == (2, 1)
+
+
+def test_true_is_not_the_category_1(api):
+    model = api.train(api.upload("kind,y\n" + "1,0\ntrue,9\nother,4\n" * 9), num_boost_round=30)["model"]
+    assert api.predict(model, [[True], [1]])["predictions"] == api.predict(model, [["true"], ["1"]])["predictions"]

@@ -165,7 +165,7 @@ def test_a_failure_on_one_worker_is_the_jobs_and_frees_the_others(cluster, dask)
     examples.targets.labels[1400] = 3e38
     with pytest.raises(DivergedError):
         on_cluster(cluster, 3, TreeParams(eta=1e30), [examples], Schedule(5))
-    until(lambda: not dask.n_members())
+    until(lambda: not dask.members())
 
 
 def test_a_tree_takes_a_meeting_for_each_level_and_two_more(cluster, dask):
@@ -180,7 +180,7 @@ def test_a_tree_takes_a_meeting_for_each_level_and_two_more(cluster, dask):
 def test_a_call_to_a_member_that_is_gone_is_answered(cluster, dask):
     with cluster.recruit() as squad:
         pass
-    until(lambda: not dask.n_members())
+    until(lambda: not dask.members())
     assert isinstance(squad.lines[0].read_news().exception(30), WorkerLostError)
 
 

@@ -170,7 +170,7 @@ def test_cancelling_frees_the_workers(api, dask, small):
     job_id = api.start_endless(small, **SPREAD)
     running = n_learners(dask)
     ok(api.post(f"/v1/jobs/{job_id}/cancel"))
-    until(lambda: not dask.n_members() and not n_learners(dask), 20)
+    until(lambda: not dask.members() and not n_learners(dask), 20)
     assert running == 2
 
 
@@ -179,8 +179,9 @@ def test_a_killed_job_frees_the_workers_and_goes_on_from_its_checkpoint(api, das
     until(lambda: list((api.data_dir / "files" / "checkpoints").glob(f"{job_id}/*")))
     saved_by = api.job(job_id)["progress"]["round"]
     until(lambda: api.job(job_id)["progress"]["round"] > saved_by + 1)
+    members = dask.members()
     api.worker().kill()
-    until(lambda: not dask.n_members(), 20)
+    until(lambda: members and not members & dask.members())
     until(lambda: (job := api.job(job_id))["resumed_from"] and job["progress"]["round"] > job["resumed_from"])
     ok(api.post(f"/v1/jobs/{job_id}/cancel"))
 

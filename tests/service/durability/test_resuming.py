@@ -54,14 +54,21 @@ def test_with_a_damaged_checkpoint_the_job_starts_over(server, whole):
     assert finish(server, job_id, whole)["warnings"] == ["The job's checkpoint could not be read, so it started over."]
 
 
-@pytest.mark.parametrize("stage", ["fold 2 of 2", "refit"])
-def test_a_job_of_several_runs_resumes_its_last_and_restarts_the_others(server, whole, stage):
-    fields = LONG | {"validation": {"folds": 2}, "num_boost_round": 4000}
+def test_a_job_of_several_runs_resumes_its_last_and_restarts_the_others(server, whole):
+    params = LONG["params"] | {"num_parallel_tree": 12, "min_child_weight": 2}
+    fields = {"params": params, "validation": {"folds": 2}, "num_boost_round": 1200}
     whole = server.train(whole["request"]["dataset"], **fields)
     job_id = ok(server.submit(whole["request"]["dataset"], **fields), 202)["id"]
-    until(lambda: server.job(job_id)["progress"]["stage"] == stage)
-    server.process.terminate()
-    server.process.wait(30)
+
+    def stop_in(stage):
+        until(lambda: server.job(job_id)["progress"]["stage"] == stage)
+        server.process.terminate()
+        server.process.wait(30)
+
+    stop_in("fold 1 of 2")
+    assert not stored_files(server.data_dir)["checkpoints"]
+    server.start()
+    stop_in("refit")
     job = finish(server, job_id, whole)
     assert (job["folds"], job["metrics"]) == (whole["folds"], whole["metrics"])
-    assert bool(job["resumed_from"]) == (stage == "refit")
+    assert job["resumed_from"]
