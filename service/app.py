@@ -44,8 +44,7 @@ def create_app(settings: Settings, commons: Commons) -> FastAPI:
         async with start_services(settings, commons) as services:
             yield {"services": services}
 
-    # Starlette re-raises what only the handler for Exception takes, so the expected kinds are listed as well.
-    failures = ServiceError, EngineError, HTTPException, RequestValidationError, ClientDisconnect, Exception
+    failures = ServiceError, EngineError, HTTPException, RequestValidationError, ClientDisconnect
     app = FastAPI(
         title="boostyard",
         version=version("boostyard"),
@@ -55,12 +54,19 @@ def create_app(settings: Settings, commons: Commons) -> FastAPI:
         redoc_url=None,
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers=dict.fromkeys(failures, _report),
+        exception_handlers=dict.fromkeys(failures, _report) | {Exception: _report_and_close},
     )
     for part in datasets, jobs, models, inference, protocol, health, monitoring:
         app.include_router(part.router)
     add_console(app)
     return app
+
+
+async def _report_and_close(request: Request, failure: Exception) -> Response:
+    """Starlette raises these again, and uvicorn then drops the connection, which the client must not use again."""
+    response = await _report(request, failure)
+    response.headers["connection"] = "close"
+    return response
 
 
 async def _report(request: Request, failure: Any) -> Response:

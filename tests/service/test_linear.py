@@ -113,8 +113,8 @@ def test_models_move_to_xgboost_and_back_and_train_on(api, dataset, frame):
 
 
 @pytest.mark.parametrize("label", ["amount", "side"])
-def test_an_answer_that_overflows_is_refused(server, label):
+def test_an_answer_that_overflows_is_refused(api, label):
     lines = [f"{x / 1000},{x},{'ab'[x > 20]}" for x in range(40)]
-    dataset = server.upload("\n".join(["x,amount,side", *lines]))
-    model = server.train(dataset, label=label, features=["x"], params={"booster": "gblinear"})["model"]
-    assert "row 2 overflows" in refusal(server.post(f"/v1/models/{model}/predict", json={"rows": [[1], [3e38]]}))
+    dataset = api.upload("\n".join(["x,amount,side", *lines]))
+    model = api.train(dataset, label=label, features=["x"], params={"booster": "gblinear"})["model"]
+    assert "row 2 overflows" in refusal(api.post(f"/v1/models/{model}/predict", json={"rows": [[1], [3e38]]}))

@@ -38,6 +38,7 @@ def filled(server, free=0):
 
 def assert_disk_full(response):
     assert "disk is full" in refusal(response, 507)
+    assert response.headers["connection"] == "close"
 
 
 @pytest.mark.parametrize("free", [300_000, 1_500_000], ids=["as it arrives", "as it is stored"])
