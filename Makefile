@@ -4,7 +4,7 @@ BIN := .venv/bin
 GPU_PYTHON := $(if $(filter command,$(origin PYTHON)),$(PYTHON),.venv-gpu/bin/python)
 GPU_ENVIRONMENT := $(if $(filter command,$(origin PYTHON)),,.venv-gpu/installed)
 
-.PHONY: run test test-crashes soak test-stores test-image lint lint-docker bench openapi test-gpu-simulated test-gpu bench-gpu
+.PHONY: run test test-crashes soak test-stores test-image lint lint-docker bench bench-chart openapi test-gpu-simulated test-gpu bench-gpu
 
 run: .venv/installed
 	$(BIN)/boostyard serve $(ARGS)
@@ -45,6 +45,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-chart: .venv/installed-bench
+	$(BIN)/python -m benchmarks.chart
 
 openapi: .venv/installed
 	$(BIN)/python -m service.openapi > openapi/openapi.json
