@@ -54,8 +54,9 @@ def create_app(settings: Settings, commons: Commons) -> FastAPI:
         redoc_url=None,
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers=dict.fromkeys(failures, _report) | {Exception: _report_and_close},
+        exception_handlers=dict.fromkeys(failures, _report),
     )
+    app.add_exception_handler(Exception, _report_and_close)
     for part in datasets, jobs, models, inference, protocol, health, monitoring:
         app.include_router(part.router)
     add_console(app)
