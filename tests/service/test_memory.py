@@ -2,6 +2,7 @@
 
 import re
 import resource
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +64,10 @@ def added_megabytes(process, work):
 
 def on_disk(server, worker):
     """Files in the scratch folder, and those without a name that the worker holds there."""
-    held = (str(descriptor.resolve()) for descriptor in Path(f"/proc/{worker.pid}/fd").glob("*"))
+    held = []
+    for descriptor in Path(f"/proc/{worker.pid}/fd").glob("*"):
+        with suppress(FileNotFoundError, ProcessLookupError):  # closed since it was listed
+            held.append(str(descriptor.readlink()))
     return [*server.data_dir.glob("scratch/*/*/*"), *(path for path in held if "/scratch/" in path)]
 
 
